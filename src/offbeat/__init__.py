@@ -1,0 +1,28 @@
+"""Anomaly detection from normal data, at the false-alarm rate you ask for, with reasons."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from offbeat.errors import MissingColumnError, ModelFileError, OffbeatError
+
+if TYPE_CHECKING:
+    from offbeat.fitting import fit
+    from offbeat.model import Model, load
+
+__version__ = "0.1.0.dev0"
+__all__ = ["MissingColumnError", "Model", "ModelFileError", "OffbeatError", "fit", "load"]
+
+# Imported on first use, so that the command line starts without NumPy, Numba and Polars.
+_HOMES = {"fit": "fitting", "load": "model", "Model": "model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "detectors":
+        return import_module("offbeat.detectors")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'offbeat' has no attribute {name!r}")
+    return getattr(import_module(f"offbeat.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "detectors"]

@@ -1,0 +1,115 @@
+"""From scores to decisions: conformal p-values, thresholds and false discovery control."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from offbeat.arrays import Bools, Floats
+from offbeat.errors import OffbeatError
+from offbeat.storage import stored
+
+
+def check_rate(rate: float, name: str = "The false-alarm rate") -> float:
+    """Refuse anything but a share strictly between 0 and 1."""
+    if not isinstance(rate, Real) or not 0 < rate < 1:
+        raise OffbeatError(f"{name} must lie between 0 and 1, such as 0.01 for 1%; got {rate!r}.")
+    return float(rate)
+
+
+def percent(share: float) -> str:
+    """A share for people.
+
+    >>> percent(0.01), percent(0.024390), percent(1)
+    ('1%', '2.4%', '100%')
+    """
+    return np.format_float_positional(100 * share, 3 if share >= 0.1 else 2, fractional=False, trim="-") + "%"
+
+
+@stored("calibration")
+@dataclass
+class Calibration:
+    """Scores of normal rows that the fit which scored them had not seen."""
+
+    scores: Floats  # ascending
+    independent: int  # how many of them are not mere copies of another
+    method: str
+
+    @classmethod
+    def of(cls, scores: Floats, independent: int, method: str) -> "Calibration":
+        """Scores are nudged up, so that rounding cannot break a tie towards an alarm."""
+        return cls(np.sort(scores + 1e-9 * np.abs(scores)), independent, method)
+
+    def p_values(self, scores: Floats) -> Floats:
+        """(1 + held-out scores at least as high) / (n + 1)."""
+        n = len(self.scores)
+        return (1 + n - np.searchsorted(self.scores, scores, side="left")) / (n + 1)
+
+    def _rank(self, rate: float) -> int:
+        return min(max(math.floor(rate * (len(self.scores) + 1) + 1e-9), 1), len(self.scores))
+
+    def threshold(self, rate: float) -> float:
+        """The score above which p <= `rate`; the highest held-out score if no p-value is that small."""
+        return float(self.scores[-self._rank(rate)])
+
+    def promised(self, rate: float) -> float:
+        """The false-alarm rate that `threshold(rate)` keeps to on average."""
+        return max(rate, 1 / (len(self.scores) + 1))
+
+    def interval(self, rate: float) -> tuple[float, float]:
+        """Where the true false-alarm rate of this one threshold lies, with 90% probability."""
+        from scipy.special import betaincinv
+
+        share = self._rank(rate) / (len(self.scores) + 1)
+        low, high = betaincinv(
+            share * (self.independent + 1), (1 - share) * (self.independent + 1), [0.05, 0.95]
+        )
+        return float(low), float(high)
+
+    def shortfall(self, rate: float) -> str | None:
+        """What to tell a user who asked for a lower rate than so few scores can promise."""
+        if self.promised(rate) <= rate:
+            return None
+        return (
+            f"{len(self.scores):,} held-out rows can promise a false-alarm rate of {percent(self.promised(rate))} at best, "
+            f"so rows are flagged above the highest held-out score. {percent(rate)} needs at least "
+            f"{math.ceil(1 / rate - 1 - 1e-9):,} held-out rows."
+        )
+
+    def shift(self, alarms: int, rows: int, rate: float) -> str | None:
+        """A warning if a batch has more alarms than chance and the threshold's own uncertainty explain."""
+        promised = self.promised(rate)
+        noise = math.sqrt(promised * (1 / rows + 1 / self.independent))
+        if alarms < 5 or alarms / rows <= max(min(3 * promised, (1 + promised) / 2), promised + 4 * noise):
+            return None
+        return (
+            f"{percent(alarms / rows)} of the rows are flagged, where normal data would give about {percent(promised)}. "
+            "Either many are anomalous or the data may have shifted since training; if so, fit on recent normal rows."
+        )
+
+    def discovery_floor(self, rows: int, fdr: float) -> str | None:
+        """What to tell a user whose batch is too large for a lone discovery at this `fdr`."""
+        needed = math.ceil(rows / (fdr * (len(self.scores) + 1)) - 1e-9)
+        if needed <= 1:
+            return None
+        outcome = (
+            "no discovery is possible"
+            if needed > rows
+            else f"no discovery is possible unless at least {needed:,} rows stand out together"
+        )
+        return (
+            f"No p-value can be below 1/{len(self.scores) + 1:,}, so among {rows:,} rows at a false discovery rate of "
+            f"{percent(fdr)} {outcome}. Fit on more rows, score smaller batches, or use the false-alarm rate."
+        )
+
+
+def discoveries(p_values: Floats, fdr: float) -> Bools:
+    """The Benjamini-Hochberg procedure.
+
+    >>> discoveries(np.array([0.01, 0.5, 0.03]), 0.05)
+    array([ True, False,  True])
+    """
+    ordered = np.sort(p_values)
+    passing = ordered[ordered <= fdr * (1 + 1e-12) * np.arange(1, len(ordered) + 1) / len(ordered)]
+    return p_values <= (passing[-1] if len(passing) else -1)

@@ -1,0 +1,25 @@
+"""What a caller lends to long work: a seed and a place to report progress."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+#: Called with the name of a task, the steps done and the steps in all.
+Progress = Callable[[str, int, int], None]
+
+
+def silent(task: str, done: int, total: int) -> None:
+    """Report nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """The second argument of a detector's `fit`."""
+
+    seed: int = 0
+    progress: Progress = silent
+
+    def random(self) -> np.random.Generator:
+        """A new generator at this seed."""
+        return np.random.default_rng(self.seed)

@@ -1,0 +1,23 @@
+"""Detectors for plain arrays, and the registry that names them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from offbeat.context import Context
+from offbeat.detectors.auto import Auto
+from offbeat.detectors.base import Detector
+from offbeat.detectors.knn import KNN
+from offbeat.errors import OffbeatError, choices
+
+__all__ = ["KNN", "REGISTRY", "Auto", "Context", "Detector", "create"]
+
+REGISTRY: dict[str, type[Detector]] = {cls.name: cls for cls in (Auto, KNN)}
+
+
+def create(detector: str | Detector, settings: Mapping[str, Any] | None = None) -> Detector:
+    """A new, unfitted detector from a name or from another one, with `settings` changed."""
+    if isinstance(detector, Detector):
+        return detector.configured(settings)
+    if not isinstance(detector, str) or detector not in REGISTRY:
+        raise OffbeatError(f'There is no detector "{detector}". {choices(str(detector), REGISTRY)}')
+    return REGISTRY[detector]().configured(settings)

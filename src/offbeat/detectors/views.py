@@ -1,0 +1,81 @@
+"""Two ways to rescale columns before distances are measured."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offbeat.arrays import Bools, Floats, Ints
+from offbeat.storage import stored
+
+SAMPLE = 4000  # rows from which each column's shape is judged
+FLIP = 0.3  # what a change in a two-valued column counts, as a share of another column's range
+KNEES = (1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)  # where a logarithm may turn straight, in deviations
+
+
+@stored("view")
+@dataclass
+class View:
+    """`(x - origin) * scale`, and then `asinh(.) * gain` in the columns `bent`."""
+
+    origin: Floats
+    scale: Floats
+    bent: Ints
+    gain: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        z = x - self.origin
+        z *= self.scale
+        if len(self.bent):
+            z[:, self.bent] = np.arcsinh(z[:, self.bent]) * self.gain
+        return z
+
+    @classmethod
+    def by_range(cls, x: Floats) -> "View":
+        """Each column's range is one unit, so that a column that is nearly always the same counts little."""
+        low, high = x.min(axis=0), x.max(axis=0)
+        inner = np.subtract(*np.quantile(_sample(x), [0.99, 0.01], axis=0))
+        span = np.where(
+            inner > 0, np.minimum(high - low, 30 * inner), high - low
+        )  # a wild cell cannot mute it
+        span = np.where(two_valued(x), span / FLIP, span)
+        return cls(low, 1 / np.where(span > 0, span, 1), np.empty(0, np.int64), np.empty(0))
+
+    @classmethod
+    def unskewed(cls, x: Floats) -> "View":
+        """Standardised, after a logarithm from the near edge in columns that it makes less lopsided.
+
+        Ratios between amounts become differences, and small values can be told apart.
+        """
+        low, high, deviation = x.min(axis=0), x.max(axis=0), (x - x[0]).std(axis=0)
+        origin, scale = low.copy(), 1 / np.where(deviation > 0, deviation, 1)
+
+        sample = _sample(x)
+        skew = _skewness((sample - low) * scale)
+        columns = np.flatnonzero(~two_valued(x) & (np.abs(skew) > 0.2))
+        origin[columns] = np.where(skew > 0, low, high)[columns]
+        part = sample[:, columns] - origin[columns]
+        upper = np.quantile(np.abs(part), 0.9, axis=0)
+        base = np.where(upper > 0, np.minimum(deviation[columns], upper), deviation[columns])
+        best, gain = np.abs(skew[columns]) - 0.2, np.zeros(len(columns))
+        for knee in KNEES:
+            trial = np.arcsinh(part / (knee * base))
+            lopsided = np.abs(_skewness(trial))
+            better = lopsided < 0.9 * best
+            scale[columns[better]], gain[better] = 1 / (knee * base[better]), 1 / trial.std(axis=0)[better]
+            best = np.where(better, lopsided, best)
+        return cls(origin, scale, columns[gain > 0], gain[gain > 0])
+
+
+def _sample(x: Floats) -> Floats:
+    return x[:: -(-len(x) // SAMPLE)]
+
+
+def two_valued(x: Floats) -> Bools:
+    """Which columns have at most two values."""
+    return np.asarray(((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0))
+
+
+def _skewness(x: Floats) -> Floats:
+    centred = x - x.mean(axis=0)
+    squares = centred * centred
+    return np.asarray((squares * centred).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 1.5, 1e-300))

@@ -1,0 +1,1 @@
+"""Fitted maps from raw data to arrays."""

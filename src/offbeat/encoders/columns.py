@@ -1,0 +1,186 @@
+"""The types of column. Each turns its cells into one or two fields of plain floats.
+
+In a field, NaN is an empty cell and `UNREADABLE` one that does not fit the column's type.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import numpy as np
+import polars as pl
+
+from offbeat.arrays import Floats
+from offbeat.encoders import dates
+from offbeat.encoders.numbers import read_numbers
+from offbeat.encoders.text import EMPTY, folded
+from offbeat.errors import OffbeatError, listing
+from offbeat.io.table import Table
+from offbeat.storage import stored
+
+WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], "true") | dict.fromkeys(
+    ["false", "f", "no", "n"], "false"
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    """One scored quantity. Categories and weekdays hold positions in `labels`; one past the end is new."""
+
+    column: str
+    kind: Literal["number", "category", "time of day", "weekday"]
+    labels: list[str] = field(default_factory=list)
+    open: bool = False  # new categories keep coming, so that one more means nothing
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How to read the cells of one table where they could mean two things."""
+
+    table: Table
+    decimal: str | None
+
+
+@stored("column.number")
+@dataclass
+class NumberColumn:
+    """Quantities. `empty` lists words that the training data used in place of a number."""
+
+    type: ClassVar[str] = "number"
+    name: str
+    unit: str = ""
+    empty: list[str] = field(default_factory=list)
+
+    def fields(self) -> list[Field]:
+        return [Field(self.name, "number")]
+
+    def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
+        return [read_numbers(cells, spelling.decimal, self.unit, self.empty)]
+
+    def describe(self) -> str:
+        notes = [f"in {self.unit}"] if self.unit else []
+        return "; ".join([*notes, f"{listing(self.empty, 3)} read as empty"] if self.empty else notes)
+
+
+def category_keys(cells: pl.Series, *, boolean: bool = False) -> pl.Series:
+    """What decides whether two cells are one category: " Rome" is "rome", and 007 is 7 and 7.0."""
+    keys = folded(cells).str.replace(r"^(-?)0*([0-9]+)([.,]0+)?$", "${1}${2}")
+    return keys.replace(BOOLEANS | {"1": "true", "0": "false"}) if boolean else keys
+
+
+@stored("column.category")
+@dataclass
+class CategoryColumn:
+    """Labels, the commonest first. An open column remembers only its common ones."""
+
+    name: str
+    labels: list[str]
+    open: bool = False
+    boolean: bool = False
+
+    @property
+    def type(self) -> str:
+        return "boolean" if self.boolean else "category"
+
+    @cached_property
+    def _codes(self) -> dict[str | None, float]:
+        keys = category_keys(pl.Series(self.labels, dtype=pl.String), boolean=self.boolean)
+        return dict.fromkeys([None, *EMPTY], np.nan) | {key: float(code) for code, key in enumerate(keys)}
+
+    def fields(self) -> list[Field]:
+        return [Field(self.name, "category", self.labels, self.open)]
+
+    def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
+        text = cells.cast(pl.String).fill_null("")
+        words = text.unique()
+        new = float(len(self.labels))
+        codes = [self._codes.get(key, new) for key in category_keys(words, boolean=self.boolean)]
+        return [text.replace_strict(words, codes, return_dtype=pl.Float64).to_numpy()]
+
+    def describe(self) -> str:
+        if self.open:
+            return f"new values keep coming, so one more is no alarm; common: {listing(self.labels, 3)}"
+        return listing(self.labels, 4)
+
+
+@stored("column.timestamp")
+@dataclass
+class TimestampColumn:
+    """Dates and times. Only their place in the day and the week is scored: time itself keeps rising."""
+
+    type: ClassVar[str] = "timestamp"
+    name: str
+    daily: bool
+    weekly: bool
+    order: str | None = None
+    zone: str | None = None
+
+    def fields(self) -> list[Field]:
+        both = [Field(self.name, "time of day"), Field(self.name, "weekday", WEEKDAYS)]
+        return [one for one, wanted in zip(both, (self.daily, self.weekly), strict=True) if wanted]
+
+    def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
+        shown, unclear = dates.date_order(cells)
+        order = spelling.table.options.get("dates") or shown or self.order
+        if unclear and not order and self.weekly:
+            raise unclear_date(spelling.table, cells.name, unclear)
+        seconds = dates.read_timestamps(cells, order, self.zone)
+        readable = np.isfinite(seconds)
+        day, clock = np.divmod(np.where(readable, seconds, 0), dates.DAY)
+        both = [np.where(readable, clock, seconds), np.where(readable, (day + 3) % 7, seconds)]
+        return [one for one, wanted in zip(both, (self.daily, self.weekly), strict=True) if wanted]
+
+    def describe(self) -> str:
+        scored = " and ".join(one.kind for one in self.fields())
+        return (
+            f"{self.order + '; ' if self.order else ''}its {scored} is scored, the rising date is not scored"
+        )
+
+
+def unclear_date(table: Table, name: str, example: str) -> OffbeatError:
+    """The error for dates like 01/02/2024 when nothing says which number is the day."""
+    return OffbeatError(
+        f'{table.source}, column "{name}": {example} could have the day or the month first. '
+        "Give --dates day-first or --dates month-first."
+    )
+
+
+@stored("column.time")
+@dataclass
+class TimeColumn:
+    """Times of day with no date."""
+
+    type: ClassVar[str] = "time"
+    name: str
+
+    def fields(self) -> list[Field]:
+        return [Field(self.name, "time of day")]
+
+    def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
+        return [dates.read_clock(cells)]
+
+    def describe(self) -> str:
+        return "time of day"
+
+
+@stored("column.unscored")
+@dataclass
+class UnscoredColumn:
+    """Carried to the output, and not needed in new data."""
+
+    type: ClassVar[str] = "not scored"
+    name: str
+    why: str
+
+    def fields(self) -> list[Field]:
+        return []
+
+    def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
+        return []
+
+    def describe(self) -> str:
+        return self.why
+
+
+Column = NumberColumn | CategoryColumn | TimestampColumn | TimeColumn | UnscoredColumn

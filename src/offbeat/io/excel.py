@@ -1,0 +1,98 @@
+"""Excel workbooks."""
+
+from collections.abc import Collection
+from typing import BinaryIO
+
+import polars as pl
+
+from offbeat.errors import OffbeatError, choices, listing
+from offbeat.io.layout import HEAD_ROWS, find_header, tidy
+from offbeat.io.table import Table
+
+MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_575, 16_384, 32_767
+
+
+def read_workbook(data: bytes, table: Table, expected: Collection[str]) -> None:
+    """Fill `table` from the named sheet, or else the one with most rows."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(data)
+        name = table.options.get("sheet")
+        if name is None:
+            heights = {
+                n: book.load_sheet(n, header_row=None, n_rows=0).total_height for n in book.sheet_names
+            }
+            name = max(heights, key=heights.__getitem__)
+            if others := [n for n, height in heights.items() if height and n != name]:
+                table.notices.append(
+                    f'Read the sheet "{name}" of {table.source}, not {listing(others)}; --sheet chooses.'
+                )
+        elif name not in book.sheet_names:
+            raise OffbeatError(f'{table.source} has no sheet "{name}". {choices(name, book.sheet_names)}')
+        text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except fastexcel.FastExcelError as error:
+        raise OffbeatError(
+            f"{table.source} is not a readable Excel workbook. Is it damaged or protected?"
+        ) from error
+
+    # As text, the library rounds numbers to nine decimals.
+    grid = text.select(
+        pl.when(pl.col(c).cast(pl.Float64, strict=False) != exact[c])
+        .then(exact[c].cast(pl.String))
+        .otherwise(c)
+        .alias(c)
+        for c in text.columns
+    )
+    rows = [
+        [cell or "" for cell in row]
+        for row in grid.head(HEAD_ROWS + (table.options.get("header_row") or 0)).rows()
+    ]
+    first, table.named = find_header(rows, table, expected)
+    body = tidy(grid.slice(first + table.named), rows[first] if table.named else None, table)
+    table.frame = pl.DataFrame([_typed(column) for column in body])
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    """Give a column of numbers its type back, so that no decimal convention can apply to it."""
+    if column.str.contains(r"^-?(0|[1-9]\d{0,14})$").all():
+        return column.cast(pl.Int64)
+    if column.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?(e[-+]?\d+)?$").all():
+        return column.cast(pl.Float64)
+    return column
+
+
+def write_workbook(frame: pl.DataFrame, file: BinaryIO) -> None:
+    """Write one sheet, in which text is never a formula or a link."""
+    import xlsxwriter
+
+    longest = max(
+        (column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0
+    )
+    if frame.height > MOST_ROWS or frame.width > MOST_COLUMNS or int(str(longest)) > MOST_CHARACTERS:
+        raise OffbeatError(
+            f"An Excel sheet holds {MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns and {MOST_CHARACTERS:,} characters "
+            "a cell; these results need more. Write .csv or .parquet instead."
+        )
+    options = {"constant_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}
+    with xlsxwriter.Workbook(file, options) as book:
+        sheet = book.add_worksheet("results")
+        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
+        sheet.freeze_panes(1, 0)
+        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+        styles = {pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss"}
+        formats = [
+            next(
+                (book.add_format({"num_format": style}) for kind, style in styles.items() if dtype == kind),
+                None,
+            )
+            for dtype in frame.dtypes
+        ]
+        for j, name in enumerate(frame.columns):
+            sheet.set_column(j, j, 20 if formats[j] else min(max(len(name) + 2, 10), 40))
+        for i, row in enumerate(frame.iter_rows(), 1):
+            for j, cell in enumerate(row):
+                if isinstance(cell, int) and abs(cell) >= 10**15:  # Excel would round a long id
+                    cell = str(cell)
+                sheet.write(i, j, None if cell != cell else cell, formats[j])

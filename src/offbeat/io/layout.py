@@ -1,0 +1,163 @@
+"""Finding the table in a grid of text: its header, and the rows and columns that are not data."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+import polars as pl
+
+from offbeat.errors import OffbeatError
+from offbeat.io.table import Table, distinct_names, fold
+
+Rows = Sequence[Sequence[str]]
+
+HEAD_ROWS = 100  # the header is looked for among these
+_NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/\s-]*([eE][-+]?\d+)?[%)]?")
+_TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def _filled(row: Sequence[str]) -> set[int]:
+    return {j for j, cell in enumerate(row) if cell.strip()}
+
+
+def _number_columns(rows: Rows) -> set[int]:
+    columns = {
+        j: [row[j] for row in rows if j < len(row) and row[j].strip()]
+        for j in range(max(map(len, rows), default=0))
+    }
+    return {j for j, cells in columns.items() if 2 * sum(map(_is_number, cells)) > len(cells)}
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    """Whether numbers look like headings: 0, 1, 2 as pandas writes them, years, wavelengths."""
+    if not all(cell.strip().isdecimal() for cell in cells):
+        return False
+    numbers = [int(cell) for cell in cells]
+    steps = {b - a for a, b in pairwise(numbers)}
+    if numbers == list(range(len(numbers))):
+        return True
+    return (
+        len(steps) == 1 and min(steps) > 0 and (len(numbers) > 3 or 1900 <= numbers[0] < numbers[-1] <= 2100)
+    )
+
+
+def find_header(rows: Rows, table: Table, expected: Collection[str]) -> tuple[int, bool]:
+    """The position of the table's first row among a file's first `rows`, and whether it is a header.
+
+    It is the row with most of the `expected` names if there is one, or else the first that is as
+    wide as the data. Notices go to `table`.
+    """
+    if (given := table.options.get("header_row")) is not None:
+        if not 0 <= given <= len(rows):
+            raise OffbeatError(f"{table.source} has no row {given}. Check --header-row.")
+        return max(given - 1, 0), given > 0
+    used = [i for i, row in enumerate(rows) if _filled(row)]
+    if not used:
+        raise OffbeatError(f"{table.source} is empty.")
+
+    wanted = {fold(name) for name in expected}
+    hits = [len(wanted.intersection(map(fold, rows[i]))) for i in used[:30]] if wanted else [0]
+    if 2 * max(hits) > len(wanted):
+        start, named = used[hits.index(max(hits))], True
+    else:
+        start, named = _first_full_row(rows, used)
+    if above := used.index(start):
+        table.notices.append(
+            f"Skipped {above} line(s) above the table in {table.source}; --header-row overrides this."
+        )
+    if not named:
+        table.notices.append(
+            f"{table.source} seems to have no header, so its first row is data; --header-row overrides this."
+        )
+    return start, named
+
+
+def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
+    body = [rows[i] for i in used[max(1, len(used) // 2) :][:20]]
+    widths = sorted(len(_filled(row)) for row in body) or [1]
+    width = widths[len(widths) // 2]
+    numeric = _number_columns(body)
+
+    def numbers_in(i: int) -> list[str]:
+        return [rows[i][j] for j in sorted(numeric & _filled(rows[i])) if _is_number(rows[i][j])]
+
+    # A header may leave its first cell blank, for an index.
+    wide = [i for i in used if len(_filled(rows[i]) | {0}) >= width]
+    start = wide[0] if wide else used[0]
+    for i in wide[1:10]:  # a later row of words is the header if it is fuller, or follows a gap
+        if not numeric or numbers_in(i):
+            if i - 1 in used and len(numbers_in(i)) == len(numeric):
+                break
+            continue
+        fuller = len(_filled(rows[i])) - len(_filled(rows[start]))
+        repeats = len(set(rows[start])) < len(rows[start]) and len(set(rows[i])) > len(set(rows[start]))
+        if fuller > 0 or (fuller == 0 and (repeats or i - 1 not in used)):
+            start = i
+    numbers = numbers_in(start)
+    words = len(numeric & _filled(rows[start])) - len(numbers)
+    if numbers and words * 4 <= len(numbers) and not _counts_up(numbers):
+        before = used[used.index(start) - 1] if start > used[0] else None
+        if before is not None and 2 * len(_filled(rows[before])) > width:  # a header with blank cells
+            return before, True
+        return start, False
+    return start, True
+
+
+def tidy(body: pl.DataFrame, header: Sequence[str] | None, table: Table) -> pl.DataFrame:
+    """Name a grid's columns, and drop empty rows, nameless empty columns, a units row and a totals row."""
+    given = [*(header or []), *[""] * body.width][: body.width]
+    body.columns = [str(j) for j in range(body.width)]
+
+    def has_text(column: str) -> pl.Expr:
+        return pl.col(column).str.contains(r"\S").fill_null(False)
+
+    kept = [j for j, name in enumerate(given) if name.strip() or body.select(has_text(str(j)).any()).item()]
+    if not kept:
+        raise OffbeatError(f"{table.source} is empty.")
+    body = body[:, kept]
+    suspects = body.with_row_index("row")
+    for column in body.columns:  # each column clears nearly all of the rows that are left
+        lone = body.width == 1  # there, "" is an empty cell and only a bare line is an empty row
+        suspects = suspects.filter(
+            pl.col(column).is_null() | (~has_text(column) & (not lone or pl.col(column) != ""))
+        )
+        if suspects.is_empty():
+            break
+    else:
+        body = body.filter(~pl.int_range(pl.len()).is_in(suspects["row"].cast(pl.Int64).implode()))
+    body.columns = distinct_names(given[j] for j in kept)
+
+    if body.height > 3:
+        first, *middle = ([cell or "" for cell in row] for row in body.head(12).rows())
+        last = [cell or "" for cell in body.row(-1)]
+        numeric = _number_columns(middle)
+        if _is_total(last, body):
+            table.notices.append(f"Left out the totals row at the end of {table.source}.")
+            body = body.head(-1)
+        if header and _is_units(first, numeric):
+            table.notices.append(f"Left out the row of units below the header of {table.source}.")
+            body = body.slice(1)
+    return body
+
+
+def _is_total(row: Sequence[str], body: pl.DataFrame) -> bool:
+    """A row labelled "Total", with no other words, where no other row has that label."""
+    words = [j for j in _filled(row) if not _is_number(row[j])]
+    if len(words) != 1 or not _TOTAL.fullmatch(fold(row[words[0]])):
+        return False
+    return (body[:, words[0]] == row[words[0]]).sum() == 1
+
+
+def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
+    """A row with no numbers above columns of them, and nothing that reads as a cell of a faulty record."""
+    cells = [row[j].strip() for j in _filled(row)]
+    if not numeric & _filled(row) or any(map(_is_number, cells)):
+        return False
+    if all(cell[0] in "[(" for cell in cells):
+        return True
+    unit = r"[°µ%$€£]\S{0,3}|\S{1,4}/\S{2,3}|m/s|[kmMc]?(g|m|s|l|L|V|A|W|Wh|Hz|Pa|N|Nm|B|bar)|K|C|h|min|rpm|ppm|psi|pcs|EUR|USD|GBP"
+    return 2 * sum(re.fullmatch(unit, cell) is not None for cell in cells) >= len(cells)

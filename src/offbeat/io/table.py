@@ -1,0 +1,82 @@
+"""A table as it was given, and the options for reading one."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+import polars as pl
+
+from offbeat.errors import MissingColumnError, choices
+
+
+class ReadOptions(TypedDict, total=False):
+    """Keywords that settle what a file leaves open. Everything that takes data accepts them."""
+
+    encoding: str | None
+    separator: str | None
+    header_row: int | None  # counted from 1; 0 if there is no header
+    sheet: str | None
+    decimal: Literal[".", ","] | None
+    dates: Literal["day-first", "month-first"] | None
+
+
+@dataclass
+class Table:
+    """The input's own cells, unchanged, with what reading them found out."""
+
+    frame: pl.DataFrame
+    source: str = "the data"  # its name in messages
+    named: bool = True  # False if the column names were made up
+    separator: str | None = None
+    index: Any = None  # of a pandas frame
+    options: ReadOptions = field(default_factory=ReadOptions)
+    notices: list[str] = field(default_factory=list)
+
+    def match(self, names: Sequence[str]) -> dict[str, str]:
+        """Map those of `names` that the table has to its own spelling of them. Exact matches come first."""
+        own = set(self.frame.columns)
+        found = {name: name for name in names if name in own}
+        spare = [column for column in self.frame.columns if column not in found]
+        for key in (str.strip, fold):
+            if len(found) < len(names):
+                by_key = {key(column): column for column in reversed(spare)}
+                found |= {n: by_key.pop(key(n)) for n in names if n not in found and key(n) in by_key}
+                taken = set(found.values())
+                spare = [column for column in spare if column not in taken]
+        return found
+
+    def column(self, name: str) -> str:
+        """The table's own spelling of a column that the user named."""
+        if not (found := self.match([name])):
+            raise MissingColumnError(
+                f'{self.source} has no column "{name}". {choices(name, self.frame.columns)}'
+            )
+        return found[name]
+
+
+def fold(name: str) -> str:
+    """A name without its letter case, stray spaces or choice of Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def made_up_name(position: int) -> str:
+    """The name of a column that has none."""
+    return f"column_{position + 1}"
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Name blank columns by position, and number repeated names.
+
+    >>> distinct_names(["a", "", "a"])
+    ['a', 'column_2', 'a (2)']
+    """
+    result: dict[str, None] = {}
+    for position, name in enumerate(names):
+        base = unique = name if name.strip() else made_up_name(position)
+        copy = 1
+        while unique in result:
+            copy += 1
+            unique = f"{base} ({copy})"
+        result[unique] = None
+    return list(result)

@@ -1,0 +1,211 @@
+"""A fitted model: it scores, decides and explains, and never changes while it does."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from offbeat import reasons, storage
+from offbeat.arrays import Bools, Floats, Ints
+from offbeat.attribution import SUSPECTS, Attribution
+from offbeat.breaches import Breach, Escalation, Limits
+from offbeat.calibration import Calibration, check_rate, discoveries
+from offbeat.context import Progress, silent
+from offbeat.detectors import Detector
+from offbeat.encoders.schema import Cells, Schema
+from offbeat.errors import OffbeatError
+from offbeat.io.read import Data, read_table
+from offbeat.io.table import ReadOptions, Table
+from offbeat.scorer import Scorer
+
+#: A pandas frame if the data was one, otherwise a Polars frame.
+Frame = Any
+
+
+@dataclass(frozen=True)
+class Detection:
+    """Everything that one pass over a table found."""
+
+    table: Table
+    cells: Cells
+    results: pl.DataFrame  # anomaly_score, p_value, is_anomaly, reason
+    explanation: pl.DataFrame
+    notices: list[str]
+
+
+@storage.stored("model")
+@dataclass(repr=False, eq=False)
+class Model:
+    """Made by `offbeat.fit` or `offbeat.load`. A row is flagged if its score is above `threshold`."""
+
+    schema: Schema
+    scorer: Scorer
+    limits: Limits
+    escalation: Escalation
+    calibration: Calibration
+    examples: Floats | None  # of normal, for reasons, if the detector keeps no rows
+    false_alarm_rate: float
+    threshold: float
+    training_rows: int
+    seed: int
+    notices: list[str] = field(default_factory=list)  # what `fit` had to say
+
+    def __repr__(self) -> str:
+        return (
+            f"<offbeat.Model: {self.detector.name} on {len(self.schema.scored)} columns of "
+            f"{self.training_rows:,} rows, false-alarm rate {self.false_alarm_rate:g}>"
+        )
+
+    @property
+    def detector(self) -> Detector:
+        """The fitted detector, which takes encoded arrays."""
+        return self.scorer.detector
+
+    def read(self, data: Data, **options: Unpack[ReadOptions]) -> Table:
+        """Read data once, to pass it to several methods."""
+        return read_table(data, [column.name for column in self.schema.scored], **options)
+
+    def score(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Floats:
+        """The anomaly score of each row; higher is more anomalous."""
+        return self._score(self.schema.read(self.read(data, **options)).values, progress)
+
+    def detect(
+        self,
+        data: Data,
+        *,
+        false_alarm_rate: float | None = None,
+        fdr: float | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ReadOptions],
+    ) -> Frame:
+        """One row for each row of `data`: `anomaly_score`, `p_value`, `is_anomaly` and `reason`.
+
+        `false_alarm_rate` replaces the model's own for this call. `fdr` instead bounds the expected
+        share of false alarms among this batch's alarms. A pandas frame gets pandas, with its index.
+        """
+        found = self.examine(data, false_alarm_rate=false_alarm_rate, fdr=fdr, progress=progress, **options)
+        return as_given(found.results, found.table, found.table.index)
+
+    def explain(
+        self,
+        data: Data,
+        *,
+        false_alarm_rate: float | None = None,
+        fdr: float | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ReadOptions],
+    ) -> Frame:
+        """The reasons as data: a line for each column named for each flagged row.
+
+        The columns are `row` (its position in `data`), `rank`, `column`, `value`, `expected`,
+        `contribution` (the fall in the detector's score when the value is put back), `breach` and `text`.
+        """
+        found = self.examine(data, false_alarm_rate=false_alarm_rate, fdr=fdr, progress=progress, **options)
+        index = found.table.index
+        return as_given(
+            found.explanation,
+            found.table,
+            None if index is None else index[found.explanation["row"].to_numpy()],
+        )
+
+    def examine(
+        self,
+        data: Data,
+        *,
+        false_alarm_rate: float | None = None,
+        fdr: float | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ReadOptions],
+    ) -> Detection:
+        """What `detect` and `explain` return, from one pass, with notices such as "the data may have shifted"."""
+        if fdr is not None and false_alarm_rate is not None:
+            raise OffbeatError("Give a false-alarm rate or a false discovery rate, not both.")
+        fdr = None if fdr is None else check_rate(fdr, "The false discovery rate")
+        rate = self.false_alarm_rate if false_alarm_rate is None else check_rate(false_alarm_rate)
+        table = self.read(data, **options)
+        cells = self.schema.read(table)
+        scores = self._score(cells.values, progress)
+        p_values = self.calibration.p_values(scores)
+
+        flagged: Bools = scores > (
+            self.threshold if false_alarm_rate is None else self.calibration.threshold(rate)
+        )
+        notices = [self.calibration.shift(int(flagged.sum()), len(scores), rate)]
+        if fdr is None:
+            notices.append(self.calibration.shortfall(rate))
+        else:
+            flagged = discoveries(p_values, fdr)
+            notices.append(None if flagged.any() else self.calibration.discovery_floor(len(scores), fdr))
+        explanation = self._explain(cells, np.flatnonzero(flagged), progress)
+        results = pl.DataFrame({"anomaly_score": scores, "p_value": p_values, "is_anomaly": flagged})
+        results = results.with_columns(reason=reasons.sentences(explanation, len(scores)))
+        return Detection(table, cells, results, explanation, [*table.notices, *filter(None, notices)])
+
+    def _score(self, values: Floats, progress: Progress) -> Floats:
+        scores = np.empty(len(values))
+        for part in self.scorer.batches(len(values)):
+            progress("Scoring", part.start, len(values))
+            scores[part] = self.escalation.apply(
+                self.scorer.score(values[part]), self.limits.check(values[part])
+            )
+        progress("Scoring", len(values), len(values))
+        return scores
+
+    @cached_property
+    def _explainer(self) -> reasons.Explainer:
+        examples = self.detector.kept_rows() if self.examples is None else self.examples
+        assert examples is not None
+        attribution = Attribution(self.detector, examples, self.scorer.features.owner)
+        return reasons.Explainer(
+            self.schema.fields, self.scorer.features, self.limits, self.escalation, attribution
+        )
+
+    def _explain(self, cells: Cells, rows: Ints, progress: Progress) -> pl.DataFrame:
+        parts = [pl.DataFrame(schema=reasons.SCHEMA)]
+        for part in self.scorer.batches(len(rows), weight=SUSPECTS):
+            progress("Finding reasons", part.start, len(rows))
+            parts.append(self._explainer.explain(cells, rows[part]))
+        progress("Finding reasons", len(rows), len(rows))
+        return pl.concat(parts)
+
+    def info(self) -> dict[str, Any]:
+        """What the model holds, as plain data."""
+        kept, rate = self.detector.kept_rows(), self.false_alarm_rate
+        return {
+            "detector": self.detector.name,
+            "settings": self.detector.settings(),
+            "seed": self.seed,
+            "training_rows": self.training_rows,
+            "training_rows_held": 0 if kept is None else len(kept),
+            "group_averages_held": 0 if self.examples is None else len(self.examples),
+            "false_alarm_rate": rate,
+            "promised_rate": self.calibration.promised(rate),
+            "rate_interval_90": list(self.calibration.interval(rate)),
+            "threshold": self.threshold,
+            "calibration": self.calibration.method,
+            "held_out_rows": len(self.calibration.scores),
+            "forced_alarms": [kind.label for kind in Breach if self.escalation.levels[kind].any()],
+            "columns": [{"name": c.name, "type": c.type, "note": c.describe()} for c in self.schema.columns],
+            "notices": list(self.notices),
+        }
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file, whole or not at all."""
+        storage.save(self, path)
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Read a model that `Model.save` or `offbeat fit` wrote. No code in the file is run."""
+    return storage.load(path, Model)
+
+
+def as_given(frame: pl.DataFrame, table: Table, index: Any) -> Frame:
+    """`frame` as pandas, with `index`, if that is what `table` came from."""
+    if table.index is None:
+        return frame
+    import pandas as pd
+
+    return pd.DataFrame({column.name: column.to_numpy(writable=True) for column in frame}, index=index)

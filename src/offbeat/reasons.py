@@ -1,0 +1,143 @@
+"""Reasons in the user's words and units."""
+
+import json
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from offbeat.arrays import Floats, Ints
+from offbeat.attribution import Attribution
+from offbeat.breaches import Breach, Escalation, Kinds, Limits
+from offbeat.encoders.columns import Field
+from offbeat.encoders.features import Features
+from offbeat.encoders.schema import Cells
+
+MOST_NAMED = 3
+MINOR = 0.1  # a field is not named if it explains less than this share of what the first one does
+SCHEMA = {
+    "row": pl.Int64, "rank": pl.Int64, "column": pl.String, "value": pl.String, "expected": pl.String,
+    "contribution": pl.Float64, "breach": pl.String, "text": pl.String,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """Joins breaches and attribution into the few fields that explain each row."""
+
+    fields: list[Field]
+    features: Features
+    limits: Limits
+    escalation: Escalation
+    attribution: Attribution
+
+    def explain(self, cells: Cells, rows: Ints) -> pl.DataFrame:
+        """One line for each named field of each of `rows`; `SCHEMA` gives the columns."""
+        values = cells.values[rows]
+        kinds = self.limits.check(values)
+        forcing = self.escalation.forcing(kinds) > 0
+        x = self.features.encode(values)
+        suspects = self.attribution.suspects(x, forcing)
+
+        forced = np.take_along_axis(forcing, suspects.fields, axis=1)
+        telling = (suspects.drops > 0) & (suspects.drops >= MINOR * suspects.drops[:, :1])
+        telling[:, 0] |= ~forced.any(axis=1)
+        order = np.argsort(~forced, axis=1, kind="stable")  # a breach that forced the alarm comes first
+        named = np.take_along_axis(forced | telling, order, axis=1)
+        rank = named.cumsum(axis=1)
+        at, place = np.nonzero(named & (rank <= MOST_NAMED))
+        picked = at, order[at, place]
+        field, donor = suspects.fields[picked], suspects.donors[picked]
+
+        parts = []
+        for j in np.unique(field):
+            mine = field == j
+            where = at[mine]
+            expected = self.features.decode(self.attribution.examples[donor[mine]], j)
+            written = cells.written[self.fields[j].column].gather(rows[where])
+            words = self._words(j, written, values[where, j], expected, kinds[where, j])
+            parts.append(
+                pl.DataFrame(
+                    words, dict.fromkeys(("value", "expected", "breach", "text"), pl.String), orient="row"
+                ).with_columns(
+                    row=rows[where],
+                    rank=rank[at, place][mine],
+                    column=pl.lit(self.fields[j].column),
+                    contribution=suspects.drops[picked][mine],
+                )
+            )
+        return pl.concat(parts).select(list(SCHEMA)).sort("row", "rank")
+
+    def _words(
+        self, j: int, written: pl.Series, values: Floats, expected: Floats, kinds: Kinds
+    ) -> list[tuple[str | None, str | None, str | None, str]]:
+        field, name = self.fields[j], " ".join(self.fields[j].column.split())
+        lines = []
+        for text, value, usual, kind in zip(
+            written.to_list(), values.tolist(), expected.tolist(), kinds.tolist(), strict=True
+        ):
+            own, other = _show(field, value, text), _show_expected(field, usual, value)
+            shown = _quote(own or "") if field.kind == "category" else own
+            if kind == Breach.UNREADABLE:
+                noun = "usable number" if field.kind == "number" else "date or time"
+                sentence = f"{name} {_quote(own or '')} is not a {noun}"
+            elif kind == Breach.FIRST_EMPTY:
+                sentence = f"{name} is empty (never empty in training)"
+            elif kind == Breach.NEW_CATEGORY:
+                sentence = f"{name} {shown} never seen"
+            elif self.limits.constant[j] and kind:
+                other = _number(float(self.limits.low[j]))
+                sentence = f"{name} {shown} (always {other} in training)"
+            else:
+                if other is None:
+                    hope = "empty" if math.isnan(usual) else "another value"
+                else:
+                    hope = {"category": _quote(other), "weekday": other}.get(field.kind, f"about {other}")
+                sentence = f"{name} {'is empty' if own is None else shown} (expected {hope})"
+            lines.append((own, other, Breach(kind).label if kind else None, sentence))
+        return lines
+
+
+def sentences(explanation: pl.DataFrame, n: int) -> pl.Series:
+    """The `reason` column for `n` rows: empty text for those that `explanation` does not mention."""
+    joined = explanation.group_by("row", maintain_order=True).agg(pl.col("text").str.join("; "))
+    return pl.repeat("", n, dtype=pl.String, eager=True).scatter(joined["row"], joined["text"])
+
+
+def _quote(text: str) -> str:
+    return json.dumps(text if len(text) <= 60 else text[:57] + "...", ensure_ascii=False)
+
+
+def _number(value: float, digits: int = 12) -> str:
+    """
+    >>> _number(5133876.0), _number(243.7, 2), _number(0.1 + 0.2)
+    ('5133876', '240', '0.3')
+    """
+    return f"{float(f'{value:.{digits}g}') + 0.0:.15g}"
+
+
+def _show(field: Field, value: float, written: object) -> str | None:
+    if math.isnan(value):
+        return None
+    if math.isinf(value) or field.kind == "category":
+        return str(written).strip()
+    if field.kind == "number":
+        return _number(value, 15 if value.is_integer() or abs(value) > 1e4 else 7)
+    if field.kind == "weekday":
+        return field.labels[round(value) % 7]
+    minutes = int(value + 0.5) // 60
+    return f"{minutes // 60 % 24:02}:{minutes % 60:02}"
+
+
+def _show_expected(field: Field, usual: float, value: float) -> str | None:
+    """The expected value, with just enough digits to show how it differs."""
+    if math.isnan(usual):
+        return None
+    if field.kind == "category":
+        return field.labels[int(usual)] if usual < len(field.labels) else None
+    if field.kind != "number":
+        return _show(field, usual, None)
+    gap = abs(value - usual)
+    digits = math.ceil(math.log10(abs(usual) / gap)) + 1 if usual and 0 < gap < math.inf else 3
+    return _number(usual, min(max(digits, 2), 15))

@@ -1,0 +1,36 @@
+"""One fit of an encoder and a detector to some rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from offbeat.arrays import Floats
+from offbeat.context import Context
+from offbeat.detectors import Detector
+from offbeat.encoders.columns import Field
+from offbeat.encoders.features import Features
+from offbeat.storage import stored
+
+BATCH_CELLS = 4_000_000  # features held at once
+
+
+@stored("scorer")
+@dataclass
+class Scorer:
+    """Fields in, the detector's scores out."""
+
+    features: Features
+    detector: Detector
+
+    @classmethod
+    def fit(cls, values: Floats, fields: list[Field], detector: Detector, context: Context) -> "Scorer":
+        """Fit both parts to `values` alone; `detector` itself is left as it is."""
+        features = Features.fit(values, fields)
+        return cls(features, detector.configured().fit(features.encode(values), context))
+
+    def score(self, values: Floats) -> Floats:
+        return self.detector.score(self.features.encode(values))
+
+    def batches(self, n: int, weight: int = 1) -> Iterator[slice]:
+        """Slices of `n` rows that fit in memory when each row is held `weight` times."""
+        size = max(min(BATCH_CELLS // len(self.features.owner), 200_000) // weight, 16)
+        return (slice(start, min(start + size, n)) for start in range(0, n, size))

@@ -1,0 +1,128 @@
+"""The model file: one zip of `manifest.json` and `arrays.safetensors`. Loading runs no code.
+
+Any dataclass marked `@stored` is saved field by field, so fitted parts need no saving code of their
+own. Tags and field names are the format: changing one needs a new `VERSION` and a migration.
+"""
+
+import dataclasses
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from offbeat import __version__
+from offbeat.errors import ModelFileError, OffbeatError
+from offbeat.io.atomic import replacing
+
+FORMAT = "offbeat-model"
+VERSION = 1
+MOST_BYTES = 4 << 30  # unpacked
+
+T = TypeVar("T")
+_classes: dict[str, Any] = {}
+_tags: dict[type, str] = {}
+
+
+def stored(tag: str) -> Callable[[type[T]], type[T]]:
+    """Allow a dataclass in model files, under a name that outlives moves and renames."""
+
+    def register(cls: type[T]) -> type[T]:
+        _classes[tag], _tags[cls] = cls, tag
+        return cls
+
+    return register
+
+
+def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray):
+        arrays[path] = np.ascontiguousarray(value)
+        return {"array": path}
+    if isinstance(value, list):
+        return [_pack(item, f"{path}.{i}", arrays) for i, item in enumerate(value)]
+    if type(value) not in _tags:
+        raise OffbeatError(
+            f"This model cannot be saved: it holds a {type(value).__name__}, which is not part of Offbeat."
+        )
+    fields = {
+        f.name: _pack(getattr(value, f.name), f"{path}.{f.name}", arrays) for f in dataclasses.fields(value)
+    }
+    return {"type": _tags[type(value)], "fields": fields}
+
+
+def _unpack(node: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(node, list):
+        return [_unpack(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "float" in node:
+        return float(node["float"])
+    if "array" in node:
+        return arrays[node["array"]]
+    if node["type"] not in _classes:
+        raise ModelFileError(f"holds a {node['type']!r}, which this version does not know. Upgrade Offbeat.")
+    value = object.__new__(_classes[node["type"]])
+    for field in dataclasses.fields(value):
+        object.__setattr__(value, field.name, _unpack(node["fields"][field.name], arrays))
+    return value
+
+
+def save(value: object, path: str | PathLike[str]) -> None:
+    """Write `value` whole, or leave `path` as it was. The same value always gives the same bytes."""
+    arrays: dict[str, Any] = {}
+    model = _pack(value, "model", arrays)
+    manifest = {"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model}
+    with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest), zipfile.ZIP_DEFLATED)
+        archive.writestr(zipfile.ZipInfo("arrays.safetensors"), safetensors.numpy.save(arrays))
+
+
+def _read(path: Path) -> Any:
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise ModelFileError("is not an Offbeat model. Make one with `offbeat fit`.")
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise ModelFileError(f"unpacks to more than {MOST_BYTES >> 30} GB, the limit for a model.")
+            named = "manifest.json" in archive.namelist()
+            manifest = json.loads(archive.read("manifest.json")) if named else None
+            if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+                raise ModelFileError("is a zip file, but not an Offbeat model. Make one with `offbeat fit`.")
+            if manifest["version"] > VERSION:
+                raise ModelFileError(
+                    f"has format {manifest['version']}, from a newer Offbeat ({manifest.get('written_by')}); "
+                    f"this one reads up to format {VERSION}. Upgrade Offbeat."
+                )
+            return _unpack(manifest["model"], safetensors.numpy.load(archive.read("arrays.safetensors")))
+
+
+def load(path: str | PathLike[str], expected: type[T]) -> T:
+    """Read what `save` wrote. The zip's checksums catch damage."""
+    damaged = f"{path} is damaged or cut short. Copy it again, or fit a new model."
+    try:
+        value = _read(Path(path))
+    except ModelFileError as error:
+        raise ModelFileError(f"{path} {error}") from None
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except (
+        zipfile.BadZipFile, zlib.error, safetensors.SafetensorError,
+        EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError,
+    ) as error:  # fmt: skip
+        raise ModelFileError(damaged) from error
+    if not isinstance(value, expected):
+        raise ModelFileError(damaged)
+    return value
