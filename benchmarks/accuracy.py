@@ -26,18 +26,14 @@ def numeric_sets(data, seeds):
                 ("auto", scores),
                 *peers(scaler.transform(train), scaler.transform(test), seed),
             ]:
-                results.append(
-                    {"set": name, "untouched": untouched, "method": method, **quality(labels, values)}
-                )
+                results.append({"set": name, "untouched": untouched, "method": method, **quality(labels, values)})
             if len(fresh := scores[labels == 0]) >= 1000:
                 got = {f"{r:.0%}": (fresh > model.calibration.threshold(r)).mean() / r for r in (0.01, 0.05)}
                 rates.append({"set": name, **got})
     frame = pd.DataFrame(results)
     show("AUROC by set", frame.pivot_table("auroc", ["untouched", "set"], "method"))
     show("Means over all sets", frame.groupby("method")[["auroc", "ap"]].mean())
-    show(
-        "Means, by whether tuning saw the set", frame.groupby(["untouched", "method"])[["auroc", "ap"]].mean()
-    )
+    show("Means, by whether tuning saw the set", frame.groupby(["untouched", "method"])[["auroc", "ap"]].mean())
     by_set = pd.DataFrame(rates).groupby("set").mean()
     show("False-alarm rate got / asked", by_set.agg(["mean", "min", "idxmin", "max", "idxmax"]))
 

@@ -16,9 +16,7 @@ RAW_TABLES = {  # label column, its normal value, id columns
 
 def parser(description):
     result = argparse.ArgumentParser(description=description)
-    result.add_argument(
-        "data", type=Path, help="the folder with adbench/ and tables/; see docs/benchmarks.md"
-    )
+    result.add_argument("data", type=Path, help="the folder with adbench/ and tables/; see docs/benchmarks.md")
     return result
 
 

@@ -36,9 +36,7 @@ def inputs(data):
 
     def idx(kind, offset):
         files = (data / "mnist" / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
-        return np.concatenate(
-            [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=offset) for f in files]
-        )
+        return np.concatenate([np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=offset) for f in files])
 
     pixels = idx("images-idx3", 16).reshape(-1, 28, 28)[:, 5:25:2, 6:22:3]
     yield "mnist", pixels.reshape(-1, 60), idx("labels-idx1", 8) == 5
@@ -57,9 +55,7 @@ def compare(x, y, folder, rows):
     cut = min(50_000, len(normal) * 4 // 5)
     odd = random.permutation(np.flatnonzero(y == 1))[: (len(normal) - cut) // 20]
     new = random.permutation(np.resize(np.concatenate([normal[cut:], odd]), rows))
-    train, test, small, model, out = (
-        folder / name for name in ("a.csv", "b.csv", "c.csv", "m.offbeat", "out.csv")
-    )
+    train, test, small, model, out = (folder / name for name in ("a.csv", "b.csv", "c.csv", "m.offbeat", "out.csv"))
     for path, picked in ((train, np.resize(normal[:cut], 50_000)), (test, new), (small, new[:100])):
         pl.DataFrame(x[picked], orient="row").write_csv(path)
 
@@ -75,9 +71,7 @@ def compare(x, y, folder, rows):
         "help s": (OFFBEAT, "--help"),
         "100 rows s": (OFFBEAT, "detect", model, small, "-o", out),
     }
-    return result | {
-        name: statistics.median(seconds(*command) for _ in range(7)) for name, command in starts.items()
-    }
+    return result | {name: statistics.median(seconds(*command) for _ in range(7)) for name, command in starts.items()}
 
 
 if __name__ == "__main__":

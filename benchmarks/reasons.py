@@ -36,9 +36,7 @@ def main(data, detector):
     frame = pd.DataFrame(results).set_index(["untouched", "set"])
 
     def shares(counts):
-        return counts.assign(
-            first=counts["first"] / counts["flagged"], three=counts["three"] / counts["flagged"]
-        )
+        return counts.assign(first=counts["first"] / counts["flagged"], three=counts["three"] / counts["flagged"])
 
     show("Share of flagged rows that name the column first, and among three", shares(frame))
     show("Over all flagged rows", shares(frame.sum().to_frame("all").T))

@@ -1,5 +1,6 @@
 """Which columns drove a score, for any detector: put one back to its expected value and score again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from offbeat.detectors.views import View
 from offbeat.kernels import in_blocks
 from offbeat.kernels.donors import find_donors
 from offbeat.kernels.neighbours import Index
+from offbeat.storage import stored
 
 NEIGHBOURS, VOTERS = 64, 3
 SUSPECTS = 6  # fields of each row that are put back
@@ -17,13 +19,28 @@ MOST_EXAMPLES = 50_000
 GROUP_SIZE, MOST_GROUPS = 8, 2000
 
 
-def group_averages(x: Floats, random: np.random.Generator) -> Floats:
-    """Examples of normal for a detector that keeps no rows: averages of small groups of similar ones."""
-    x = x[random.permutation(len(x))[: GROUP_SIZE * MOST_GROUPS]]
-    z = View.unskewed(x)(x)
-    seeds = z[: max(len(z) // GROUP_SIZE, min(len(z) // 2, 50))]
-    _, found = Index(z, min(GROUP_SIZE, max(len(z) // 4, 2))).query(seeds)
-    return np.asarray(sum(x[members] for members in found.T) / found.shape[1])
+@stored("examples")
+@dataclass
+class Examples:
+    """Where expected values come from: the rows that the detector keeps anyway, if they are typical.
+
+    Otherwise averages of small groups of similar rows serve, so that the model holds no row more.
+    """
+
+    averages: Floats | None
+    view: View  # in which rows are compared
+
+    @classmethod
+    def fit(cls, detector: Detector, shuffled: Callable[[], Floats]) -> "Examples":
+        """`shuffled` gives training rows in random order, if they are needed."""
+        if detector.keeps_typical_rows:
+            return cls(None, View.unskewed(detector.kept_rows()[:MOST_EXAMPLES]))
+        x = shuffled()[: GROUP_SIZE * MOST_GROUPS]
+        view = View.unskewed(x)
+        z = view(x)
+        seeds = z[: max(len(z) // GROUP_SIZE, min(len(z) // 2, 200))]
+        _, found = Index(z, min(GROUP_SIZE, max(len(z) // 4, 2))).query(seeds)
+        return cls(np.array([x[members].mean(axis=0) for members in found]), view)
 
 
 @dataclass(frozen=True)
@@ -38,9 +55,9 @@ class Suspects:
 class Attribution:
     """A field's expected value is what the normal `examples` have that are most like the row elsewhere."""
 
-    def __init__(self, detector: Detector, examples: Floats, owner: Ints) -> None:
-        self.detector, self.examples, self.owner = detector, examples[:MOST_EXAMPLES], owner
-        self._view = View.unskewed(self.examples)
+    def __init__(self, detector: Detector, examples: Examples, owner: Ints) -> None:
+        self.detector, self.owner, self._view = detector, owner, examples.view
+        self.examples = detector.kept_rows()[:MOST_EXAMPLES] if examples.averages is None else examples.averages
         self._index = Index(self._view(self.examples), NEIGHBOURS)
 
     def _donors(self, z: Floats, k: int) -> tuple[Ints, Floats, Bools]:
@@ -50,9 +67,7 @@ class Attribution:
         donors, gains = np.empty(shape, np.int64), np.empty(shape)
         rows = self._index.rows
         in_blocks(
-            lambda part: find_donors(
-                z[part], rows, found[part], self.owner, VOTERS, donors[part], gains[part]
-            ),
+            lambda part: find_donors(z[part], rows, found[part], self.owner, VOTERS, donors[part], gains[part]),
             len(z),
             least=512,
             most=4096,
@@ -79,7 +94,5 @@ class Attribution:
         share = gains / np.maximum(gains.max(axis=1, keepdims=True), 1e-300)
         drops[known] = share * drops[known].max(axis=1, keepdims=True)
         order = np.argsort(-drops, axis=1, kind="stable")
-        ranked = (
-            np.take_along_axis(part, order, axis=1) for part in (fields, chosen.reshape(fields.shape), drops)
-        )
-        return Suspects(*ranked)
+        at = np.arange(len(x))[:, None], order
+        return Suspects(fields[at], chosen.reshape(fields.shape)[at], drops[at])

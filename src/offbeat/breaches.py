@@ -60,7 +60,7 @@ class Limits:
             for j in closed
         ]
         deviation = np.where(numbers, deviation, np.inf)
-        return cls(low, high, deviation, constant & numbers, np.isnan(values).any(axis=0), closed, seen)
+        return cls(low, high, deviation, constant & numbers, np.asarray(np.isnan(values).any(axis=0)), closed, seen)
 
     def check(self, values: Floats) -> Kinds:
         """The breach, if any, in each cell."""

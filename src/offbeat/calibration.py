@@ -62,9 +62,7 @@ class Calibration:
         from scipy.special import betaincinv
 
         share = self._rank(rate) / (len(self.scores) + 1)
-        low, high = betaincinv(
-            share * (self.independent + 1), (1 - share) * (self.independent + 1), [0.05, 0.95]
-        )
+        low, high = betaincinv(share * (self.independent + 1), (1 - share) * (self.independent + 1), [0.05, 0.95])
         return float(low), float(high)
 
     def shortfall(self, rate: float) -> str | None:
@@ -72,8 +70,8 @@ class Calibration:
         if self.promised(rate) <= rate:
             return None
         return (
-            f"{len(self.scores):,} held-out rows can promise a false-alarm rate of {percent(self.promised(rate))} at best, "
-            f"so rows are flagged above the highest held-out score. {percent(rate)} needs at least "
+            f"{len(self.scores):,} held-out rows can promise a false-alarm rate of {percent(self.promised(rate))} "
+            f"at best, so rows are flagged above the highest held-out score. {percent(rate)} needs at least "
             f"{math.ceil(1 / rate - 1 - 1e-9):,} held-out rows."
         )
 
@@ -84,8 +82,9 @@ class Calibration:
         if alarms < 5 or alarms / rows <= max(min(3 * promised, (1 + promised) / 2), promised + 4 * noise):
             return None
         return (
-            f"{percent(alarms / rows)} of the rows are flagged, where normal data would give about {percent(promised)}. "
-            "Either many are anomalous or the data may have shifted since training; if so, fit on recent normal rows."
+            f"{percent(alarms / rows)} of the rows are flagged, where normal data would give about "
+            f"{percent(promised)}. Either many are anomalous or the data may have shifted since training; "
+            "if so, fit on recent normal rows."
         )
 
     def discovery_floor(self, rows: int, fdr: float) -> str | None:

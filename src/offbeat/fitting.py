@@ -8,7 +8,7 @@ import numpy as np
 
 from offbeat import holdout
 from offbeat.arrays import Floats
-from offbeat.attribution import group_averages
+from offbeat.attribution import Examples
 from offbeat.breaches import Escalation, Kinds, Limits
 from offbeat.calibration import Calibration, check_rate
 from offbeat.context import Context, Progress, silent
@@ -73,12 +73,8 @@ def fit(
     method = "cross-fitting" if cross_fit else "split"
     calibration = Calibration.of(escalation.apply(scores, kinds), plan.independent, method)
 
-    examples = None
-    if scorer.detector.kept_rows() is None:
-        random = context.random()
-        examples = group_averages(
-            scorer.features.encode(values[random.permutation(len(values))[:20_000]]), random
-        )
+    sample = values[context.random().permutation(len(values))[:20_000]]
+    examples = Examples.fit(scorer.detector, lambda: scorer.features.encode(sample))
     notices = [*table.notices, *_column_notices(schema, values), *filter(None, [calibration.shortfall(rate)])]
     threshold = calibration.threshold(rate)
     return Model(
@@ -131,10 +127,6 @@ def _column_notices(schema: Schema, values: Floats) -> list[str]:
         if isinstance(column, UnscoredColumn) and column.why not in ("ignored", "an id")
     ]
     unreadable = np.isinf(values).sum(axis=0)
-    if names := dict.fromkeys(
-        field.column for field, count in zip(schema.fields, unreadable, strict=True) if count
-    ):
-        notices.append(
-            f"Some training cells in {listing(names)} do not fit their column's type and were left out."
-        )
+    if names := dict.fromkeys(field.column for field, count in zip(schema.fields, unreadable, strict=True) if count):
+        notices.append(f"Some training cells in {listing(names)} do not fit their column's type and were left out.")
     return notices

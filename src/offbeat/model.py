@@ -10,9 +10,9 @@ import polars as pl
 
 from offbeat import reasons, storage
 from offbeat.arrays import Bools, Floats, Ints
-from offbeat.attribution import SUSPECTS, Attribution
+from offbeat.attribution import SUSPECTS, Attribution, Examples
 from offbeat.breaches import Breach, Escalation, Limits
-from offbeat.calibration import Calibration, check_rate, discoveries
+from offbeat.calibration import Calibration, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
 from offbeat.detectors import Detector
 from offbeat.encoders.schema import Cells, Schema
@@ -33,6 +33,7 @@ class Detection:
     cells: Cells
     results: pl.DataFrame  # anomaly_score, p_value, is_anomaly, reason
     explanation: pl.DataFrame
+    rule: str  # by which rows were flagged, in words
     notices: list[str]
 
 
@@ -46,7 +47,7 @@ class Model:
     limits: Limits
     escalation: Escalation
     calibration: Calibration
-    examples: Floats | None  # of normal, for reasons, if the detector keeps no rows
+    examples: Examples
     false_alarm_rate: float
     threshold: float
     training_rows: int
@@ -130,38 +131,32 @@ class Model:
         scores = self._score(cells.values, progress)
         p_values = self.calibration.p_values(scores)
 
-        flagged: Bools = scores > (
-            self.threshold if false_alarm_rate is None else self.calibration.threshold(rate)
-        )
+        flagged: Bools = scores > (self.threshold if false_alarm_rate is None else self.calibration.threshold(rate))
         notices = [self.calibration.shift(int(flagged.sum()), len(scores), rate)]
         if fdr is None:
+            rule = f"at a false-alarm rate of {percent(self.calibration.promised(rate))}"
             notices.append(self.calibration.shortfall(rate))
         else:
+            rule = f"at a false discovery rate of {percent(fdr)}"
             flagged = discoveries(p_values, fdr)
             notices.append(None if flagged.any() else self.calibration.discovery_floor(len(scores), fdr))
         explanation = self._explain(cells, np.flatnonzero(flagged), progress)
         results = pl.DataFrame({"anomaly_score": scores, "p_value": p_values, "is_anomaly": flagged})
         results = results.with_columns(reason=reasons.sentences(explanation, len(scores)))
-        return Detection(table, cells, results, explanation, [*table.notices, *filter(None, notices)])
+        return Detection(table, cells, results, explanation, rule, [*table.notices, *filter(None, notices)])
 
     def _score(self, values: Floats, progress: Progress) -> Floats:
         scores = np.empty(len(values))
         for part in self.scorer.batches(len(values)):
             progress("Scoring", part.start, len(values))
-            scores[part] = self.escalation.apply(
-                self.scorer.score(values[part]), self.limits.check(values[part])
-            )
+            scores[part] = self.escalation.apply(self.scorer.score(values[part]), self.limits.check(values[part]))
         progress("Scoring", len(values), len(values))
         return scores
 
     @cached_property
     def _explainer(self) -> reasons.Explainer:
-        examples = self.detector.kept_rows() if self.examples is None else self.examples
-        assert examples is not None
-        attribution = Attribution(self.detector, examples, self.scorer.features.owner)
-        return reasons.Explainer(
-            self.schema.fields, self.scorer.features, self.limits, self.escalation, attribution
-        )
+        attribution = Attribution(self.detector, self.examples, self.scorer.features.owner)
+        return reasons.Explainer(self.schema.fields, self.scorer.features, self.limits, self.escalation, attribution)
 
     def _explain(self, cells: Cells, rows: Ints, progress: Progress) -> pl.DataFrame:
         parts = [pl.DataFrame(schema=reasons.SCHEMA)]
@@ -173,14 +168,14 @@ class Model:
 
     def info(self) -> dict[str, Any]:
         """What the model holds, as plain data."""
-        kept, rate = self.detector.kept_rows(), self.false_alarm_rate
+        rate = self.false_alarm_rate
         return {
             "detector": self.detector.name,
             "settings": self.detector.settings(),
             "seed": self.seed,
             "training_rows": self.training_rows,
-            "training_rows_held": 0 if kept is None else len(kept),
-            "group_averages_held": 0 if self.examples is None else len(self.examples),
+            "training_rows_held": len(self.detector.kept_rows()),
+            "group_averages_held": 0 if self.examples.averages is None else len(self.examples.averages),
             "false_alarm_rate": rate,
             "promised_rate": self.calibration.promised(rate),
             "rate_interval_90": list(self.calibration.interval(rate)),

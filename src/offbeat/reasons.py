@@ -67,7 +67,9 @@ class Explainer:
                     contribution=suspects.drops[picked][mine],
                 )
             )
-        return pl.concat(parts).select(list(SCHEMA)).sort("row", "rank")
+        lines = pl.concat(parts).select(list(SCHEMA)).sort("row", "rank")
+        lines = lines.filter(pl.struct("row", "text").is_first_distinct())  # both fields of a timestamp may be empty
+        return lines.with_columns(rank=pl.int_range(1, pl.len() + 1).over("row"))
 
     def _words(
         self, j: int, written: pl.Series, values: Floats, expected: Floats, kinds: Kinds

@@ -28,7 +28,7 @@ class Scorer:
         return cls(features, detector.configured().fit(features.encode(values), context))
 
     def score(self, values: Floats) -> Floats:
-        return self.detector.score(self.features.encode(values))
+        return self.detector.score(self.features.encode(values)) / self.detector.unit()
 
     def batches(self, n: int, weight: int = 1) -> Iterator[slice]:
         """Slices of `n` rows that fit in memory when each row is held `weight` times."""

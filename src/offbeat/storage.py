@@ -57,9 +57,7 @@ def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         raise OffbeatError(
             f"This model cannot be saved: it holds a {type(value).__name__}, which is not part of Offbeat."
         )
-    fields = {
-        f.name: _pack(getattr(value, f.name), f"{path}.{f.name}", arrays) for f in dataclasses.fields(value)
-    }
+    fields = {f.name: _pack(getattr(value, f.name), f"{path}.{f.name}", arrays) for f in dataclasses.fields(value)}
     return {"type": _tags[type(value)], "fields": fields}
 
 

@@ -2,36 +2,24 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Context, Exit, Option, Typer
+import click
+from click import argument, option
 
 import offbeat
-from offbeat.cli import options as o
+from offbeat.cli import options as shared
+from offbeat.cli.options import PATH
 from offbeat.cli.terminal import columns, note, progress
 
-app = Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(offbeat.__version__, message="offbeat %(version)s")
+def app() -> None:
+    """Learn from normal data; flag what differs in new data, at the false-alarm rate you ask for, and say why.
 
-def _version(wanted: bool) -> None:
-    if wanted:
-        print(f"offbeat {offbeat.__version__}")
-        raise Exit
-
-
-@app.callback()
-def root(
-    version: Annotated[
-        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Learn from normal data; flag what differs in new data, at the false-alarm rate you ask for, and say why."""
+    Data is CSV or TSV (also gzipped), Parquet, JSON Lines, xlsx or .npy; - is standard input.
+    """
 
 
 @app.command()
@@ -45,25 +33,12 @@ def demo() -> None:
 
 
 @app.command()
-def fit(
-    context: Context,
-    normal: Annotated[Path, Argument(metavar="NORMAL", help=f"Normal rows: {o.FORMATS}")],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    detector: o.DetectorName = "auto",
-    settings: o.Settings = None,
-    false_alarm_rate: Annotated[
-        float, Option(metavar="SHARE", help="The share of normal rows to flag.")
-    ] = 0.01,
-    ignore: o.Ignore = None,
-    types: o.Types = None,
-    seed: o.Seed = 0,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    header_row: o.HeaderRow = None,
-    sheet: o.Sheet = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
-) -> None:
+@argument("normal", type=PATH)
+@option("--output", "-o", type=PATH, required=True, metavar="MODEL", help="The model file to write.")
+@option("--false-alarm-rate", default=0.01, show_default=True, metavar="SHARE", help="Of normal rows, to be flagged.")
+@shared.learning
+@shared.reading
+def fit(normal: Path, output: Path, **options: Any) -> None:
     """Learn a model from normal rows."""
     from offbeat.calibration import percent
     from offbeat.cli import show
@@ -71,67 +46,39 @@ def fit(
 
     check_target(output, normal)
     with progress() as report:
-        model = offbeat.fit(
-            normal,
-            detector,
-            false_alarm_rate=false_alarm_rate,
-            settings=o.pairs("--set", settings),
-            ignore=ignore or (),
-            types=o.pairs("--type", types),
-            seed=seed,
-            progress=report,
-            **o.reading(context),
-        )
+        model = offbeat.fit(normal, progress=report, **options)
     model.save(output)
-    show.out(
-        f"Read {model.training_rows:,} rows. Columns (--type overrides):", *show.column_lines(model, most=100)
-    )
+    show.out(f"Read {model.training_rows:,} rows. Columns (--type overrides):", *show.column_lines(model, most=100))
     note(model.notices)
-    promised = percent(model.calibration.promised(false_alarm_rate))
-    show.out(f"Wrote {output}: {detector}, which flags about {promised} of normal rows.")
+    promised = percent(model.calibration.promised(model.false_alarm_rate))
+    show.out(f"Wrote {output}: {model.detector.name}, which flags about {promised} of normal rows.")
 
 
 @app.command()
-def detect(
-    context: Context,
-    model_file: o.ModelFile,
-    data: Annotated[Path, Argument(metavar="DATA", help=f"New rows: {o.FORMATS}")],
-    output: o.Results = None,
-    false_alarm_rate: Annotated[
-        float | None, Option(metavar="SHARE", help="Replaces the model's rate.")
-    ] = None,
-    fdr: Annotated[
-        float | None, Option(metavar="SHARE", help="Bound the share of alarms that are false instead.")
-    ] = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    header_row: o.HeaderRow = None,
-    sheet: o.Sheet = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
-) -> None:
+@shared.model_file
+@argument("data", type=PATH)
+@shared.results
+@option("--false-alarm-rate", type=float, metavar="SHARE", help="Replaces the model's rate.")
+@option("--fdr", type=float, metavar="SHARE", help="Instead, bound the share of the alarms that are false.")
+@shared.reading
+def detect(model_file: Path, data: Path, output: Path | None, **options: Any) -> None:
     """Flag the rows that differ from normal, with reasons.
 
     Without -o, a terminal gets the top alarms and a pipe gets every row as CSV.
     """
-    from offbeat.calibration import percent
     from offbeat.cli import show
 
     show.check_results_target(output, model_file, data)
     model = offbeat.load(model_file)
     with progress() as report:
-        found = model.examine(
-            data, false_alarm_rate=false_alarm_rate, fdr=fdr, progress=report, **o.reading(context)
-        )
-    alarms, rows = int(found.results["is_anomaly"].sum()), found.results.height
-    rate = model.calibration.promised(false_alarm_rate or model.false_alarm_rate)
-    rule = f"a false discovery rate of {percent(fdr)}" if fdr else f"a false-alarm rate of {percent(rate)}"
-    show.deliver(found, output, f"Flagged {alarms:,} of {rows:,} rows ({percent(alarms / rows)}) at {rule}.")
-    note(found.notices)
+        found = model.examine(data, progress=report, **options)
+    show.deliver(found, output)
 
 
 @app.command()
-def info(model_file: o.ModelFile, as_json: o.Json = False) -> None:
+@shared.model_file
+@shared.as_json
+def info(model_file: Path, as_json: bool) -> None:
     """Show what a model holds and how it was calibrated."""
     from offbeat.cli import show
 
@@ -144,19 +91,10 @@ def info(model_file: o.ModelFile, as_json: o.Json = False) -> None:
 
 @app.command()
 def detectors() -> None:
-    """List the detectors and their settings."""
+    """List the detectors, when to choose each, and their settings."""
     from offbeat.detectors import REGISTRY
 
     for name, cls in REGISTRY.items():
         defaults = cls().settings()
-        settings = [
-            (f"{key}={defaults[key]}", f"{one.help} Takes {one.allowed()}.")
-            for key, one in cls.declared().items()
-        ]
-        print(
-            f"{name} (for {', '.join(cls.takes)})",
-            f"  {cls.summary}",
-            *columns(settings, indent="    "),
-            "",
-            sep="\n",
-        )
+        settings = [(f"{k}={defaults[k]}", f"{one.help} Takes {one.allowed()}.") for k, one in cls.declared().items()]
+        print(f"{name} (for {', '.join(cls.takes)})", f"  {cls.summary}", *columns(settings, "    "), "", sep="\n")

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from offbeat.calibration import percent
-from offbeat.cli.terminal import columns, printable, say
+from offbeat.cli.terminal import columns, note, printable, say
 from offbeat.errors import OffbeatError
 from offbeat.io.atomic import check_target
 from offbeat.io.write import beside, output_format, write_delimited, write_table
@@ -22,17 +22,9 @@ def out(*lines: str) -> None:
 def column_lines(model: Model, most: int | None = None) -> list[str]:
     """How each column was understood. Beyond `most` columns, plain numbers are only counted."""
     every = model.schema.columns
-    shown = (
-        every
-        if most is None or len(every) <= most
-        else [c for c in every if c.type != "number" or c.describe()]
-    )
+    shown = every if most is None or len(every) <= most else [c for c in every if c.type != "number" or c.describe()]
     lines = columns((column.name, column.type, column.describe()) for column in shown)
-    return (
-        lines
-        if len(shown) == len(every)
-        else [*lines, f"  {len(every) - len(shown):,} columns are plain numbers."]
-    )
+    return lines if len(shown) == len(every) else [*lines, f"  {len(every) - len(shown):,} columns are plain numbers."]
 
 
 def info_lines(model: Model) -> list[str]:
@@ -47,7 +39,9 @@ def info_lines(model: Model) -> list[str]:
     if held := info["training_rows_held"]:
         rows = f"yes, {held:,} rows, from which the values can be recovered: guard this file like the data"
     else:
-        rows = f"no; it holds ranges, category names and {info['group_averages_held']:,} averages of small groups of rows"
+        rows = (
+            f"no; it holds ranges, category names and {info['group_averages_held']:,} averages of small groups of rows"
+        )
     facts = [
         ("Detector", f"{info['detector']} ({settings})"),
         ("Trained on", f"{info['training_rows']:,} rows, seed {info['seed']}"),
@@ -93,8 +87,10 @@ def check_results_target(output: Path | None, *inputs: Path) -> None:
         output_format(output)
 
 
-def deliver(found: Detection, output: Path | None, summary: str) -> None:
+def deliver(found: Detection, output: Path | None) -> None:
     """Write the results: to a file, as CSV into a pipe, or as the top alarms on a terminal."""
+    alarms, rows = int(found.results["is_anomaly"].sum()), found.results.height
+    summary = f"Flagged {alarms:,} of {rows:,} rows ({percent(alarms / rows)}) {found.rule}."
     full = beside(found.table.frame, found.results)
     if str(output) == "-" or (output is None and not sys.stdout.isatty()):
         try:
@@ -105,8 +101,10 @@ def deliver(found: Detection, output: Path | None, summary: str) -> None:
                 raise OffbeatError(f"Cannot write the results: {error}.") from error
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has had enough
         say(summary)
+        note(found.notices)
         return
     if output:
         write_table(full, output, found.cells.plain_numbers)
     out(summary, *alarm_lines(found.results))
     say(f"Wrote {output}." if output else "Add -o FILE to write every row.")
+    note(found.notices)

@@ -6,12 +6,31 @@ from typing import Any
 from offbeat.context import Context
 from offbeat.detectors.auto import Auto
 from offbeat.detectors.base import Detector
+from offbeat.detectors.gaussian import Gaussian
+from offbeat.detectors.isolation_forest import IsolationForest
 from offbeat.detectors.knn import KNN
+from offbeat.detectors.lof import LOF
+from offbeat.detectors.ocsvm import OneClassSVM
+from offbeat.detectors.pca import PCA
 from offbeat.errors import OffbeatError, choices
 
-__all__ = ["KNN", "REGISTRY", "Auto", "Context", "Detector", "create"]
+__all__ = [
+    "KNN",
+    "LOF",
+    "PCA",
+    "REGISTRY",
+    "Auto",
+    "Context",
+    "Detector",
+    "Gaussian",
+    "IsolationForest",
+    "OneClassSVM",
+    "create",
+]
 
-REGISTRY: dict[str, type[Detector]] = {cls.name: cls for cls in (Auto, KNN)}
+REGISTRY: dict[str, type[Detector]] = {
+    cls.name: cls for cls in (Auto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM)
+}
 
 
 def create(detector: str | Detector, settings: Mapping[str, Any] | None = None) -> Detector:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from offbeat.arrays import Floats
 from offbeat.context import Context
 from offbeat.errors import OffbeatError, choices
+from offbeat.kernels.checks import all_below
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,10 @@ class Setting:
             and isinstance(value, str | (Integral if self.kind is int else Real))
         ):
             try:
-                number = self.kind(value)
+                number = self.kind(cast(float, value))
             except ValueError:
                 number = math.nan
-            if (
-                math.isfinite(number)
-                and self.low <= number <= self.high
-                and (self.kind is int or number > self.low)
-            ):
+            if math.isfinite(number) and self.low <= number <= self.high and (self.kind is int or number > self.low):
                 return number
         raise OffbeatError(f'The setting "{name}" must be {self.allowed()}; got {value!r}.')
 
@@ -78,6 +75,7 @@ class Detector(ABC):
     takes: ClassVar[tuple[str, ...]] = ("tables",)
     #: Up to this many training rows, scores keep their scale between fits well enough to cross-fit.
     cross_fit_rows: ClassVar[float] = math.inf
+    keeps_typical_rows: ClassVar[bool] = False  # `kept_rows` is all training rows, or a fair sample
 
     n_features: int = fitted()
 
@@ -94,9 +92,7 @@ class Detector(ABC):
         """An unfitted copy, with `settings` changed and all of them checked."""
         declared, values = self.declared(), self.settings() | dict(settings or {})
         for name in values.keys() - declared.keys():
-            raise OffbeatError(
-                f'The detector "{self.name}" has no setting "{name}". {choices(name, declared)}'
-            )
+            raise OffbeatError(f'The detector "{self.name}" has no setting "{name}". {choices(name, declared)}')
         return type(self)(**{name: declared[name].convert(name, value) for name, value in values.items()})
 
     def fit(self, x: ArrayLike, context: Context | None = None) -> Self:
@@ -119,9 +115,13 @@ class Detector(ABC):
             raise OffbeatError(f"The detector was fitted on {self.n_features} columns; got {rows.shape[1]}.")
         return self._score(rows) if len(rows) else np.empty(0)
 
-    def kept_rows(self) -> Floats | None:
+    def kept_rows(self) -> Floats:
         """The training rows that the fitted detector holds, if any."""
-        return None
+        return np.empty((0, self.n_features))
+
+    def unit(self) -> float:
+        """What to divide scores by so that fits on different numbers of rows can be compared."""
+        return 1.0
 
     @abstractmethod
     def _fit(self, x: Floats, context: Context) -> None: ...
@@ -133,12 +133,12 @@ class Detector(ABC):
 def _checked(x: ArrayLike) -> Floats:
     advice = "offbeat.fit takes raw tables, with text and empty cells."
     try:
-        rows = np.ascontiguousarray(x, dtype=np.float64)
+        rows = np.require(x, np.float64, ["C", "W", "E", "A"])  # one array type, so one compilation
     except (TypeError, ValueError) as error:
         raise OffbeatError(f"A bare detector takes an array of numbers; {advice}") from error
     if rows.ndim != 2 or not rows.shape[1]:
         raise OffbeatError(f"A detector takes an array of shape (rows, columns); got {rows.shape}.")
-    if rows.size and not (rows.min() > -1e150 and rows.max() < 1e150):
+    if not all_below(rows, 1e150):
         row, column = np.argwhere(~(np.abs(rows) < 1e150))[0]
         raise OffbeatError(
             f"x[{row}, {column}] is {rows[row, column]}. A bare detector needs finite numbers below 1e150; {advice}"

@@ -24,6 +24,7 @@ class KNN(Detector):
 
     name = "knn"
     summary = "A strong, simple baseline when columns matter about equally."
+    keeps_typical_rows = True
 
     n_neighbors: int = setting(5, "How many neighbours to average over.", int, 1, 1000)
     rows: Floats = fitted()

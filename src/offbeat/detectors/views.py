@@ -34,9 +34,7 @@ class View:
         """Each column's range is one unit, so that a column that is nearly always the same counts little."""
         low, high = x.min(axis=0), x.max(axis=0)
         inner = np.subtract(*np.quantile(_sample(x), [0.99, 0.01], axis=0))
-        span = np.where(
-            inner > 0, np.minimum(high - low, 30 * inner), high - low
-        )  # a wild cell cannot mute it
+        span = np.where(inner > 0, np.minimum(high - low, 30 * inner), high - low)  # a wild cell cannot mute it
         span = np.where(two_valued(x), span / FLIP, span)
         return cls(low, 1 / np.where(span > 0, span, 1), np.empty(0, np.int64), np.empty(0))
 

@@ -19,9 +19,7 @@ from offbeat.io.table import Table
 from offbeat.storage import stored
 
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], "true") | dict.fromkeys(
-    ["false", "f", "no", "n"], "false"
-)
+BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], "true") | dict.fromkeys(["false", "f", "no", "n"], "false")
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,8 @@ class NumberColumn:
 
 
 def category_keys(cells: pl.Series, *, boolean: bool = False) -> pl.Series:
-    """What decides whether two cells are one category: " Rome" is "rome", and 007 is 7 and 7.0."""
-    keys = folded(cells).str.replace(r"^(-?)0*([0-9]+)([.,]0+)?$", "${1}${2}")
+    """What decides whether two cells are one category: " Rome" and "rome." are "rome", and 007 is 7 and 7.0."""
+    keys = folded(cells).str.replace(r"^(-?)0*([0-9]+)([.,]0+)?$", "${1}${2}").str.replace(r"^(\pL{2,})\.$", "${1}")
     return keys.replace(BOOLEANS | {"1": "true", "0": "false"}) if boolean else keys
 
 
@@ -133,9 +131,7 @@ class TimestampColumn:
 
     def describe(self) -> str:
         scored = " and ".join(one.kind for one in self.fields())
-        return (
-            f"{self.order + '; ' if self.order else ''}its {scored} is scored, the rising date is not scored"
-        )
+        return f"{self.order + '; ' if self.order else ''}scored by {scored}; the rising date itself is not scored"
 
 
 def unclear_date(table: Table, name: str, example: str) -> OffbeatError:

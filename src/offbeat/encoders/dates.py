@@ -10,12 +10,14 @@ from offbeat.encoders.text import EMPTY, folded, spread
 DAY = 86_400
 
 _MONTHS = {
-    name: str(i) for i, name in enumerate(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1)
+    name: str(i)
+    for i, name in enumerate(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1)
 }
 _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?:(?<a>[0-9]{{1,4}}|{_MONTH})(?:st|nd|rd|th)?(?<gap>[-/. 年]+)(?<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?[-/., 月]+(?<c>[0-9]{{1,4}})日?(?:$|[t ,:]+))?"
+    rf"(?:(?<a>[0-9]{{1,4}}|{_MONTH})(?:st|nd|rd|th)?(?<gap>[-/. 年]+)"
+    rf"(?<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?[-/., 月]+(?<c>[0-9]{{1,4}})日?(?:$|[t ,:]+))?"
     r"(?:(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2}(?:[.,][0-9]+)?))? ?(?<half>[ap]m)?"
     r" ?(?<offset>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
 )
@@ -35,9 +37,7 @@ def is_clock(column: pl.Series) -> bool:
 
 def _clock(column: pl.Series) -> Floats:
     text = folded(column)
-    plain = text.str.replace(r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3").str.replace(
-        r"^1899-12-3[01] ", ""
-    )
+    plain = text.str.replace(r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3").str.replace(r"^1899-12-3[01] ", "")
     parts = _parts(plain)
     seconds = parts.select(pl.when(pl.col("a").is_null() & plain.str.contains(":")).then(_time_of_day()))
     return _finish(seconds.to_series(), text)
@@ -66,7 +66,7 @@ def _finish(seconds: pl.Series, text: pl.Series) -> Floats:
 def read_clock(column: pl.Series) -> Floats:
     """Seconds since midnight: NaN where empty, `UNREADABLE` where not a time."""
     if column.dtype == pl.Time:
-        return column.cast(pl.Int64).to_numpy() / 1e9
+        return (column.cast(pl.Int64) / 1e9).to_numpy()
     return _clock(column)
 
 
@@ -117,7 +117,7 @@ def read_timestamps(column: pl.Series, order: str | None, zone: str | None) -> F
     if column.dtype in (pl.Date, pl.Datetime):
         if own := time_zone(column):
             column = column.dt.convert_time_zone(zone or own).dt.replace_time_zone(None)
-        return column.dt.epoch("ms").to_numpy() / 1e3
+        return (column.dt.epoch("ms") / 1e3).to_numpy()
     if not column.dtype.is_numeric():
         column = column.cast(pl.String)
     numbers = column.cast(pl.Float64, strict=False)

@@ -123,7 +123,7 @@ def _slots(codes: Floats, field: Field) -> Ints:
     own[np.argsort(-counts, kind="stable")[:MOST_LEVELS]] = True
     own &= counts > 0
     own[new] = False
-    slots = np.where(own, np.cumsum(own) - 1, own.sum())
+    slots: Ints = np.where(own, np.cumsum(own) - 1, own.sum())
     if field.open and counts[~own].sum() < 0.1 * len(codes):  # too few to hide among: pass as the commonest
         slots[~own] = slots[np.where(own, counts, -1).argmax()]
     return slots

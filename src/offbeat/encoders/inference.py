@@ -63,9 +63,8 @@ def infer(cells: pl.Series, spelling: Spelling, wanted: str | None = None) -> Co
     unit = common_unit(sample) if is_text and sample.cast(pl.Float64, strict=False).has_nulls() else ""
     if wanted or not is_text or _mostly_numbers(sample, spelling, unit):
         return _number(cells, sample, spelling, unit, wanted)
-    if sample.str.contains("[0-9]").all():
-        if dates.is_clock(sample):
-            return _time(cells, spelling, None)
+    if dates.is_clock(sample):
+        return _time(cells, spelling, None)
     if np.isfinite(dates.read_timestamps(sample, None, None)).mean() > 0.8:
         return _timestamp(cells, spelling, None)
     return _category(cells, spelling, None)
@@ -108,9 +107,7 @@ def _number(cells: pl.Series, sample: pl.Series, spelling: Spelling, unit: str, 
     if not np.isinf(values).any():
         return NumberColumn(name, unit)
     words = folded(cells.filter(np.isinf(values))).alias("word").value_counts().filter(pl.col("count") > 1)
-    return NumberColumn(
-        name, unit, words.sort(["count", "word"], descending=[True, False])["word"].head(50).to_list()
-    )
+    return NumberColumn(name, unit, words.sort(["count", "word"], descending=[True, False])["word"].head(50).to_list())
 
 
 def _is_epoch(values: Floats, name: str) -> bool:
@@ -118,7 +115,7 @@ def _is_epoch(values: Floats, name: str) -> bool:
     words = set(_words(name))
     if not words & _TIME_WORDS or not np.isfinite(dates.from_numbers(values)).all():
         return False
-    return bool(values.min() > 9e8 or words & {"date", "datetime", "timestamp"})
+    return bool(values.min() > 9e8 or words & {"date", "datetime", "timestamp", "when"} or _words(name)[-1] == "at")
 
 
 def _running(values: Floats, name: str, *, whole: bool) -> str | None:
@@ -139,11 +136,8 @@ def _running(values: Floats, name: str, *, whole: bool) -> str | None:
         return "a time that keeps rising"
     if named_id and whole and distinct >= 20:
         return "a running id"
-    return (
-        RISING
-        if straight and 2 * distinct > n and (whole or np.abs(values).min() > 9e8 > span > n / 1e3)
-        else None
-    )
+    dated = values.min() > 9e8 > span > n / 1e3 or 35_000 < values.min() < 60_000 > 15 * span  # Unix or Excel time
+    return RISING if straight and 2 * distinct > n and (whole or dated) else None
 
 
 def _timestamp(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
@@ -187,9 +181,7 @@ def _category(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Colum
     name = cells.name
     text = cells.cast(pl.String).drop_nulls().alias("label")
     spellings = text.value_counts().sort(["count", "label"], descending=[True, False])
-    spellings = spellings.with_columns(
-        key=category_keys(spellings["label"]), label=cleaned(spellings["label"])
-    )
+    spellings = spellings.with_columns(key=category_keys(spellings["label"]), label=cleaned(spellings["label"]))
     real = spellings.filter(~pl.col("key").is_in(EMPTY))
     boolean = real["key"].is_in([*BOOLEANS, *(["0", "1"] if wanted else [])]).all() and wanted != "category"
     if wanted == "boolean" and not boolean:
@@ -198,9 +190,7 @@ def _category(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Colum
             f'{spelling.table.source}, column "{name}": "{odd}" is neither true nor false. Check --type.'
         )
     if not boolean:  # "None" is a fair answer, and "NA" beside "EU" is a place
-        codes = (
-            real["label"].str.contains("^[A-Z]{2,5}$").all() and (real["label"].str.len_bytes() == 2).any()
-        )
+        codes = real["label"].str.contains("^[A-Z]{2,5}$").all() and (real["label"].str.len_bytes() == 2).any()
         real = spellings.filter(
             ~pl.col("key").is_in(EMPTY) | pl.col("key").is_in(["none", "na"] if codes else ["none"])
         )
@@ -220,6 +210,4 @@ def _category(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Colum
     if wanted:
         return CategoryColumn(name, levels.filter(counts > 1)["label"].head(50).to_list(), open=True)
     unique = 2 * once > counts.sum()
-    return UnscoredColumn(
-        name, "an id or free text" if unique else "new values keep coming and none is common"
-    )
+    return UnscoredColumn(name, "an id or free text" if unique else "new values keep coming and none is common")

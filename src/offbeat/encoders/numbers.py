@@ -16,7 +16,8 @@ LARGEST = 1e100
 _CURRENCY = "[$€£¥₹₩₽]"
 _PARTS = (
     rf"^(?<before>[-+(]?) ?(?<currency>{_CURRENCY}?) ?(?<sign>-?)"
-    r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:e[-+]?\d+)?) ?(?<unit>[^\d\s()+.,:-][^\d\s()-]{0,7}[23]?)? ?(?<after>[-)]?)$"
+    r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:e[-+]?\d+)?)"
+    r" ?(?<unit>[^\d\s()+.,:-][^\d\s()-]{0,7}[23]?)? ?(?<after>[-)]?)$"
 )
 _VALID = {
     ".": r"^(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?(e[-+]?\d+)?$",
@@ -92,9 +93,7 @@ def read_numbers(column: pl.Series, mark: str | None, unit: str = "", empty: Seq
     plain = column.cast(pl.Float64, strict=False)
     values: Floats = plain.to_numpy(writable=True)
     if column.dtype == pl.String and (mark == "," or plain.null_count() > column.null_count()):
-        odd = column.is_not_null() & (
-            plain.is_null() | (column.str.contains(".", literal=True) & (mark == ","))
-        )
+        odd = column.is_not_null() & (plain.is_null() | (column.str.contains(".", literal=True) & (mark == ",")))
         words = column.filter(odd).unique()
         if len(words):
             values[odd.to_numpy()] = (
@@ -114,9 +113,7 @@ def _read_spelt(words: pl.Series, mark: str | None, unit: str, empty: Sequence[s
     as_point = pl.when(digits.str.contains(_VALID["."])).then(digits.str.replace_all("[, ']", ""))
     comma_fits = digits.str.contains(_VALID[","]) & (digits.str.contains("^[^.]*$|,") | (mark == ","))
     as_comma = pl.when(comma_fits).then(digits.str.replace_all("[. ']", "").str.replace(",", "."))
-    size = pl.coalesce((as_point, as_comma) if mark == "." else (as_comma, as_point)).cast(
-        pl.Float64, strict=False
-    )
+    size = pl.coalesce((as_point, as_comma) if mark == "." else (as_comma, as_point)).cast(pl.Float64, strict=False)
 
     carried = pl.col("currency") + pl.col("unit").fill_null("")
     format_only = carried.str.contains(f"^{_CURRENCY}$") & (unit == "")

@@ -53,14 +53,10 @@ class Schema:
         table = _flattened(table)
         for name, kind in types.items():
             if kind not in TYPES:
-                raise OffbeatError(
-                    f'Column "{name}" cannot have the type "{kind}". {choices(str(kind), TYPES)}'
-                )
+                raise OffbeatError(f'Column "{name}" cannot have the type "{kind}". {choices(str(kind), TYPES)}')
         ignored = {table.column(name) for name in ignore}
         wanted = {table.column(name): kind for name, kind in types.items()}
-        unsettled = [
-            n for n in table.frame.columns if n not in ignored and wanted.get(n, "number") == "number"
-        ]
+        unsettled = [n for n in table.frame.columns if n not in ignored and wanted.get(n, "number") == "number"]
         spelling = Spelling(table, decimal_mark(table, unsettled))
         columns = [
             UnscoredColumn(cells.name, "ignored")

@@ -18,8 +18,8 @@ EMPTY = [
     "none",
     "-",
     "--",
-    "–",
-    "—",
+    "\u2013",
+    "\u2014",
     "\\n",
     ".",
 ]
@@ -28,10 +28,7 @@ EMPTY = [
 def cleaned(column: pl.Series) -> pl.Series:
     """Text in one Unicode form, with single spaces inside and none around."""
     return (
-        column.cast(pl.String)
-        .str.normalize("NFKC")
-        .str.replace_all(r"[\s\x00\u200b\ufeff]+", " ")
-        .str.strip_chars(" ")
+        column.cast(pl.String).str.normalize("NFKC").str.replace_all(r"[\s\x00\u200b\ufeff]+", " ").str.strip_chars(" ")
     )
 
 

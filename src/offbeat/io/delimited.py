@@ -95,9 +95,7 @@ def read_delimited(text: str, table: Table, expected: Collection[str]) -> None:
         raise OffbeatError(f'--separator takes one plain character, or "tab"; got "{separator}".')
 
     try:
-        head = list(
-            islice(_records(text, separator), HEAD_ROWS + max(table.options.get("header_row") or 0, 0))
-        )
+        head = list(islice(_records(text, separator), HEAD_ROWS + max(table.options.get("header_row") or 0, 0)))
     except csv.Error as error:
         raise OffbeatError(
             f"{table.source} is not a readable table: {error}. Check its quotes and line ends."
@@ -110,9 +108,7 @@ def read_delimited(text: str, table: Table, expected: Collection[str]) -> None:
     widths = Counter(len(row) for row in rows[first:] if row).most_common(1)
     width = max(len(header or []), widths[0][0] if widths else 1)
     if header and any(cell.strip() for row in rows[skipped:] for cell in row[len(header) :]):
-        if {len(row) for row in rows[skipped:] if row} == {len(header) + 1} and _are_row_names(
-            rows[skipped:]
-        ):
+        if {len(row) for row in rows[skipped:] if row} == {len(header) + 1} and _are_row_names(rows[skipped:]):
             header = ["", *header]
         width = len(header)
 

@@ -20,9 +20,7 @@ def read_workbook(data: bytes, table: Table, expected: Collection[str]) -> None:
         book = fastexcel.read_excel(data)
         name = table.options.get("sheet")
         if name is None:
-            heights = {
-                n: book.load_sheet(n, header_row=None, n_rows=0).total_height for n in book.sheet_names
-            }
+            heights = {n: book.load_sheet(n, header_row=None, n_rows=0).total_height for n in book.sheet_names}
             name = max(heights, key=heights.__getitem__)
             if others := [n for n, height in heights.items() if height and n != name]:
                 table.notices.append(
@@ -33,9 +31,7 @@ def read_workbook(data: bytes, table: Table, expected: Collection[str]) -> None:
         text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
         exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     except fastexcel.FastExcelError as error:
-        raise OffbeatError(
-            f"{table.source} is not a readable Excel workbook. Is it damaged or protected?"
-        ) from error
+        raise OffbeatError(f"{table.source} is not a readable Excel workbook. Is it damaged or protected?") from error
 
     # As text, the library rounds numbers to nine decimals.
     grid = text.select(
@@ -46,8 +42,7 @@ def read_workbook(data: bytes, table: Table, expected: Collection[str]) -> None:
         for c in text.columns
     )
     rows = [
-        [cell or "" for cell in row]
-        for row in grid.head(HEAD_ROWS + (table.options.get("header_row") or 0)).rows()
+        [cell or "" for cell in row] for row in grid.head(HEAD_ROWS + (table.options.get("header_row") or 0)).rows()
     ]
     first, table.named = find_header(rows, table, expected)
     body = tidy(grid.slice(first + table.named), rows[first] if table.named else None, table)
@@ -67,9 +62,7 @@ def write_workbook(frame: pl.DataFrame, file: BinaryIO) -> None:
     """Write one sheet, in which text is never a formula or a link."""
     import xlsxwriter
 
-    longest = max(
-        (column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0
-    )
+    longest = max((column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0)
     if frame.height > MOST_ROWS or frame.width > MOST_COLUMNS or int(str(longest)) > MOST_CHARACTERS:
         raise OffbeatError(
             f"An Excel sheet holds {MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns and {MOST_CHARACTERS:,} characters "

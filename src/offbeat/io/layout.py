@@ -13,6 +13,10 @@ Rows = Sequence[Sequence[str]]
 
 HEAD_ROWS = 100  # the header is looked for among these
 _NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/\s-]*([eE][-+]?\d+)?[%)]?")
+_UNIT = re.compile(
+    r"[°µ%$€£]\S{0,3}|\S{1,4}/\S{2,3}|m/s|[kmMc]?(g|m|s|l|L|V|A|W|Wh|Hz|Pa|N|Nm|B|bar)"
+    r"|K|C|h|min|rpm|ppm|psi|pcs|EUR|USD|GBP"
+)
 _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
 
 
@@ -26,8 +30,7 @@ def _filled(row: Sequence[str]) -> set[int]:
 
 def _number_columns(rows: Rows) -> set[int]:
     columns = {
-        j: [row[j] for row in rows if j < len(row) and row[j].strip()]
-        for j in range(max(map(len, rows), default=0))
+        j: [row[j] for row in rows if j < len(row) and row[j].strip()] for j in range(max(map(len, rows), default=0))
     }
     return {j for j, cells in columns.items() if 2 * sum(map(_is_number, cells)) > len(cells)}
 
@@ -40,9 +43,7 @@ def _counts_up(cells: Sequence[str]) -> bool:
     steps = {b - a for a, b in pairwise(numbers)}
     if numbers == list(range(len(numbers))):
         return True
-    return (
-        len(steps) == 1 and min(steps) > 0 and (len(numbers) > 3 or 1900 <= numbers[0] < numbers[-1] <= 2100)
-    )
+    return len(steps) == 1 and min(steps) > 0 and (len(numbers) > 3 or 1900 <= numbers[0] < numbers[-1] <= 2100)
 
 
 def find_header(rows: Rows, table: Table, expected: Collection[str]) -> tuple[int, bool]:
@@ -66,9 +67,7 @@ def find_header(rows: Rows, table: Table, expected: Collection[str]) -> tuple[in
     else:
         start, named = _first_full_row(rows, used)
     if above := used.index(start):
-        table.notices.append(
-            f"Skipped {above} line(s) above the table in {table.source}; --header-row overrides this."
-        )
+        table.notices.append(f"Skipped {above} line(s) above the table in {table.source}; --header-row overrides this.")
     if not named:
         table.notices.append(
             f"{table.source} seems to have no header, so its first row is data; --header-row overrides this."
@@ -122,9 +121,7 @@ def tidy(body: pl.DataFrame, header: Sequence[str] | None, table: Table) -> pl.D
     suspects = body.with_row_index("row")
     for column in body.columns:  # each column clears nearly all of the rows that are left
         lone = body.width == 1  # there, "" is an empty cell and only a bare line is an empty row
-        suspects = suspects.filter(
-            pl.col(column).is_null() | (~has_text(column) & (not lone or pl.col(column) != ""))
-        )
+        suspects = suspects.filter(pl.col(column).is_null() | (~has_text(column) & (not lone or pl.col(column) != "")))
         if suspects.is_empty():
             break
     else:
@@ -159,5 +156,4 @@ def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
         return False
     if all(cell[0] in "[(" for cell in cells):
         return True
-    unit = r"[°µ%$€£]\S{0,3}|\S{1,4}/\S{2,3}|m/s|[kmMc]?(g|m|s|l|L|V|A|W|Wh|Hz|Pa|N|Nm|B|bar)|K|C|h|min|rpm|ppm|psi|pcs|EUR|USD|GBP"
-    return 2 * sum(re.fullmatch(unit, cell) is not None for cell in cells) >= len(cells)
+    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in cells) >= len(cells) > 1

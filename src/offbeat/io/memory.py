@@ -53,13 +53,9 @@ def _read_array(data: Any, table: Table) -> None:
         table.frame = pl.DataFrame({name: _from_values(array[name]) for name in array.dtype.names})
         return
     if array.ndim == 0:
-        raise OffbeatError(
-            f"Cannot read a {type(data).__name__} as a table. Give a path, a data frame or an array."
-        )
+        raise OffbeatError(f"Cannot read a {type(data).__name__} as a table. Give a path, a data frame or an array.")
     if array.ndim > 2:
-        raise OffbeatError(
-            f"{table.source} has shape {array.shape}; a table has two dimensions, (rows, columns)."
-        )
+        raise OffbeatError(f"{table.source} has shape {array.shape}; a table has two dimensions, (rows, columns).")
     if array.ndim == 1:
         if array.dtype == object and any(np.ndim(cell) for cell in array):
             raise OffbeatError(f"The rows of {table.source} have different lengths.")
@@ -79,9 +75,7 @@ def _from_values(values: Any) -> pl.Series:
             return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
         if values.dtype.kind in "biuf":
             wide = values.dtype.kind == "f" and values.itemsize != 4
-            return pl.Series(
-                values.astype(np.float64 if wide else values.dtype.newbyteorder("="), copy=False)
-            )
+            return pl.Series(values.astype(np.float64 if wide else values.dtype.newbyteorder("="), copy=False))
         values = values.astype(str).tolist() if values.dtype.kind == "S" else values.tolist()
     values = list(values)
     kinds = set(map(type, values)) - {type(None)}

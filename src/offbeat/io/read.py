@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import sys
 import zlib
 from collections.abc import Collection
@@ -69,9 +70,7 @@ def _read_file(path: Path, table: Table, expected: Collection[str]) -> None:
         try:
             array = np.lib.format.read_array(io.BytesIO(data))
         except ValueError as error:
-            raise OffbeatError(
-                f"{table.source} is not a readable .npy file of plain values: {error}"
-            ) from error
+            raise OffbeatError(f"{table.source} is not a readable .npy file of plain values: {error}") from error
         read_object(array, table)
     else:
         text = _decode(data, table)
@@ -87,9 +86,7 @@ def _decode(data: bytes, table: Table) -> str:
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except LookupError:
-        raise OffbeatError(
-            f'--encoding "{encoding}" is unknown. Common ones are cp1252, utf-16 and gb18030.'
-        ) from None
+        raise OffbeatError(f'--encoding "{encoding}" is unknown. Common ones are cp1252, utf-16 and gb18030.') from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise OffbeatError(
@@ -101,8 +98,8 @@ def _decode(data: bytes, table: Table) -> str:
 def _read_json(text: str, source: str) -> pl.DataFrame:
     """JSON Lines, or one JSON list of records."""
     whole = text.lstrip().startswith("[")
-    records = []
-    for number, line in enumerate([text] if whole else text.split("\n"), 1):
+    records: list[dict[str, Any]] = []
+    for number, line in enumerate([text] if whole else re.split(r"\r\n?|\n", text), 1):
         if line.strip():
             try:
                 value = json.loads(line)
@@ -112,8 +109,6 @@ def _read_json(text: str, source: str) -> pl.DataFrame:
                 ) from None
             found = value if whole else [value]
             if not all(isinstance(record, dict) for record in found):
-                raise OffbeatError(
-                    f'{source}, line {number}: each record must be an object like {{"name": value}}.'
-                )
+                raise OffbeatError(f'{source}, line {number}: each record must be an object like {{"name": value}}.')
             records += found
     return from_records(records)

@@ -49,9 +49,7 @@ class Table:
     def column(self, name: str) -> str:
         """The table's own spelling of a column that the user named."""
         if not (found := self.match([name])):
-            raise MissingColumnError(
-                f'{self.source} has no column "{name}". {choices(name, self.frame.columns)}'
-            )
+            raise MissingColumnError(f'{self.source} has no column "{name}". {choices(name, self.frame.columns)}')
         return found[name]
 
 

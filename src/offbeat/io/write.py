@@ -36,9 +36,7 @@ def _defused(text: pl.Series) -> pl.Series:
 def _flat(column: pl.Series) -> pl.Series:
     """Text for values that a single cell cannot hold."""
     if column.dtype.is_nested():
-        cells = [
-            None if v is None else json.dumps(v, default=str, ensure_ascii=False) for v in column.to_list()
-        ]
+        cells = [None if v is None else json.dumps(v, default=str, ensure_ascii=False) for v in column.to_list()]
         return pl.Series(column.name, cells, pl.String)
     if column.dtype == pl.Duration:
         return column.dt.to_string()
@@ -55,12 +53,14 @@ def write_delimited(frame: pl.DataFrame, file: BinaryIO, separator: str = ",") -
     safe.write_csv(file, separator=separator)
 
 
+def _write_lines(frame: pl.DataFrame, file: BinaryIO) -> None:
+    frame.write_ndjson(file)
+
+
 def _write_array(frame: pl.DataFrame, file: BinaryIO) -> None:
     columns = [_flat(column) for column in frame]
     arrays = [
-        c.cast(pl.String).fill_null("").to_numpy().astype(str)
-        if c.to_numpy().dtype == object
-        else c.to_numpy()
+        c.cast(pl.String).fill_null("").to_numpy().astype(str) if c.to_numpy().dtype == object else c.to_numpy()
         for c in columns
     ]
     np.save(
@@ -75,9 +75,9 @@ _TEXT: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
 }
 _TYPED: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
     ".parquet": pl.DataFrame.write_parquet,
-    ".jsonl": pl.DataFrame.write_ndjson,
-    ".ndjson": pl.DataFrame.write_ndjson,
-    ".json": pl.DataFrame.write_json,
+    ".jsonl": _write_lines,
+    ".ndjson": _write_lines,
+    ".json": lambda frame, file: file.write(frame.write_json().encode()),
     ".xlsx": lambda frame, file: write_workbook(pl.DataFrame([_flat(column) for column in frame]), file),
     ".npy": _write_array,
 }
@@ -99,9 +99,7 @@ def write_table(frame: pl.DataFrame, path: Path, numbers: Collection[str] = ()) 
     """Write `frame` whole or not at all. Formats with types get the text columns `numbers` as numbers."""
     suffix = output_format(path)
     if suffix in _TYPED:
-        frame = frame.with_columns(
-            _as_numbers(frame[name]) for name in numbers if frame.schema.get(name) == pl.String
-        )
+        frame = frame.with_columns(_as_numbers(frame[name]) for name in numbers if frame.schema.get(name) == pl.String)
     write = (_TEXT | _TYPED)[suffix]
     with replacing(path) as file:
         if path.suffix.lower() == ".gz":

@@ -4,13 +4,15 @@ Kernels are serial and release the GIL; `in_blocks` spreads them over threads. U
 parallel regions, that costs nothing for a single row and is safe after a fork.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, cast
 
 import numba
 
 F = TypeVar("F", bound=Callable[..., object])
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def kernel(function: F) -> F:
@@ -19,17 +21,18 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, fastmath=flags, error_model="numpy")(function))
 
 
-def in_blocks(work: Callable[[slice], object], n: int, *, least: int, most: int) -> None:
-    """Call `work` on slices of `least` to `most` items that cover `range(n)`, on all allowed cores."""
-    threads = numba.config.NUMBA_NUM_THREADS
-    size = min(max(-(-n // (4 * threads)), least), most)
-    blocks = [slice(start, min(start + size, n)) for start in range(0, n, size)]
-    if len(blocks) < 2 or threads == 1:
-        for block in blocks:
-            work(block)
-        return
-    pool = ThreadPoolExecutor(threads)
+def each(work: Callable[[T], R], items: Sequence[T], *, worth: bool = True) -> list[R]:
+    """`work` on each item, on all allowed cores if there is enough of it to be `worth` starting threads."""
+    if len(items) < 2 or not worth or numba.config.NUMBA_NUM_THREADS == 1:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)
     try:
-        list(pool.map(work, blocks))
+        return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_blocks(work: Callable[[slice], object], n: int, *, least: int, most: int) -> None:
+    """Call `work` on slices of `least` to `most` items that cover `range(n)`."""
+    size = min(max(-(-n // (4 * numba.config.NUMBA_NUM_THREADS)), least), most)
+    each(work, [slice(start, min(start + size, n)) for start in range(0, n, size)])

@@ -7,9 +7,7 @@ from offbeat.kernels import kernel
 
 
 @kernel
-def find_donors(
-    x: Floats, rows: Floats, found: Ints, group: Ints, voters: int, donor: Ints, gain: Floats
-) -> None:
+def find_donors(x: Floats, rows: Floats, found: Ints, group: Ints, voters: int, donor: Ints, gain: Floats) -> None:
     """Among the neighbours `found[i]`, take the `voters` nearest when group g is left out of the distance.
 
     `donor[i, g]` is the one of them whose values in g are most typical of the others, and `gain[i, g]`

@@ -62,10 +62,8 @@ def local_residual(x: Floats, rows: Floats, found: Ints, ridge: float, floor: fl
         for a in range(k):  # Gaussian elimination leaves the least value in the last corner
             pivot, inverse = load(gram, a * LANES), np.float32(-1 / (gram[a, a] + penalty))
             for b in range(a + 1, k + 1):
-                store(
-                    gram, b * LANES, multiply_add(pivot, splat(gram[a, b] * inverse), load(gram, b * LANES))
-                )
-        out[i] = length * np.sqrt(max(gram[k, k], 0))
+                store(gram, b * LANES, multiply_add(pivot, splat(gram[a, b] * inverse), load(gram, b * LANES)))
+        out[i] = length * np.sqrt(max(float(gram[k, k]), 0.0))
 
 
 @kernel

@@ -91,6 +91,4 @@ subtract = _binary(lambda b, x, y: b.fsub(x, y))
 minimum = _binary(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 maximum = _binary(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 #: Bit i of the result is set where x[i] <= y[i].
-at_most = _binary(
-    lambda b, x, y: b.zext(b.bitcast(b.fcmp_ordered("<=", x, y), _INT), ir.IntType(64)), types.int64
-)
+at_most = _binary(lambda b, x, y: b.zext(b.bitcast(b.fcmp_ordered("<=", x, y), _INT), ir.IntType(64)), types.int64)

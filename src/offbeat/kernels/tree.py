@@ -216,8 +216,7 @@ def search(
                         exact += (queries[q, j] - rows[row, j]) ** 2
                     at = ranked[lane]
                     while at and (
-                        distances[q, at - 1] > exact
-                        or (distances[q, at - 1] == exact and found[q, at - 1] > ids[row])
+                        distances[q, at - 1] > exact or (distances[q, at - 1] == exact and found[q, at - 1] > ids[row])
                     ):
                         if at < k:
                             distances[q, at], found[q, at] = distances[q, at - 1], found[q, at - 1]

@@ -1,0 +1,24 @@
+import pytest
+from hypothesis import settings
+from samples import payments
+
+import offbeat
+from offbeat.detectors import REGISTRY
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return offbeat.fit(payments(1200))
+
+
+@pytest.fixture(scope="session")
+def fresh():
+    return payments(400, seed=1, first=1200)
+
+
+@pytest.fixture(params=list(REGISTRY))
+def detector(request):
+    return request.param

@@ -1,0 +1,83 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import cloud
+
+import offbeat
+from offbeat import storage
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    offbeat.fit(cloud(30, 2)).save(tmp_path / "m.offbeat")
+    return tmp_path / "m.offbeat"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.offbeat")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_models_of_every_format_still_open(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    results = offbeat.load(path).detect(path.with_name("new.csv"))
+    assert results["anomaly_score"].to_list() == pytest.approx(expected["anomaly_score"], rel=1e-4)
+    assert results["is_anomaly"].to_list() == expected["is_anomaly"]
+
+
+def test_each_detector_has_a_fixture_of_the_current_format(detector):
+    assert (FIXTURES / f"format{storage.VERSION}" / f"{detector}.offbeat").exists()
+
+
+def test_the_file_is_a_manifest_and_arrays_and_repeats_exactly(saved, tmp_path):
+    with zipfile.ZipFile(saved) as archive:
+        assert archive.namelist() == ["manifest.json", "arrays.safetensors"]
+    offbeat.load(saved).save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == saved.read_bytes()
+
+
+def test_a_truncated_file(saved):
+    whole = saved.read_bytes()
+    for size in (2, 100, len(whole) // 2, len(whole) - 1):
+        saved.write_bytes(whole[:size])
+        with pytest.raises(offbeat.ModelFileError, match="damaged or cut short"):
+            offbeat.load(saved)
+
+
+def test_a_flipped_bit_is_an_error_or_harmless(saved):
+    whole, new = saved.read_bytes(), cloud(3, 2, seed=1)
+    expected, refused = offbeat.load(saved).score(new), 0
+    for at in [*range(0, len(whole), 37), *range(len(whole) - 150, len(whole))]:
+        saved.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        try:
+            assert np.array_equal(offbeat.load(saved).score(new), expected)
+        except offbeat.ModelFileError:
+            refused += 1
+    assert refused > len(whole) // 50
+
+
+@pytest.mark.parametrize(
+    ("member", "manifest", "message"),
+    [
+        ("other.txt", {}, "not an Offbeat model"),
+        ("manifest.json", {"format": "other"}, "not an Offbeat model"),
+        ("manifest.json", {"format": storage.FORMAT, "version": storage.VERSION + 1}, "Upgrade Offbeat"),
+        ("manifest.json", {"format": storage.FORMAT, "version": 1}, "damaged"),
+    ],
+)
+def test_other_zips(tmp_path, member, manifest, message):
+    with zipfile.ZipFile(tmp_path / "m", "w") as archive:
+        archive.writestr(member, json.dumps(manifest))
+    with pytest.raises(offbeat.ModelFileError, match=message):
+        offbeat.load(tmp_path / "m")
+
+
+def test_foreign_and_missing_files(tmp_path):
+    with pytest.raises(offbeat.ModelFileError, match="Cannot read the model"):
+        offbeat.load(tmp_path / "m")
+    (tmp_path / "m").write_text("a,b\n1,2\n")
+    with pytest.raises(offbeat.ModelFileError, match="not an Offbeat model"):
+        offbeat.load(tmp_path / "m")
