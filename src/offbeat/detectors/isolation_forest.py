@@ -1,14 +1,15 @@
 """Isolation Forest."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from offbeat.arrays import Floats
+from offbeat.arrays import Floats, Ints
 from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
-from offbeat.kernels import forest, in_blocks
+from offbeat.kernels import each, forest, in_blocks
 from offbeat.storage import stored
 
 
@@ -53,11 +54,21 @@ class IsolationForest(Detector):
         shape = self.n_trees, 1 << (size - 1).bit_length()
         self.columns, self.cuts = np.zeros(shape, np.uint32), np.zeros(shape)
         depths, counts = np.empty((2, *shape), np.int64)
-        forest.grow(x, context.random(), size, self.columns, self.cuts, depths, counts)
+        randoms = context.random().spawn(2)
+
+        def grow(half: int) -> None:  # always two halves, so that the trees do not depend on the cores
+            part = slice(half * self.n_trees // 2, (half + 1) * self.n_trees // 2)
+            forest.grow(x, randoms[half], size, self.columns[part], self.cuts[part], depths[part], counts[part])
+
+        each(grow, range(2))
         unbuilt = unbuilt_length(np.arange(size + 1))
         self.lengths = (depths + unbuilt[counts]) / -(self.n_trees * max(unbuilt[size], 1))
 
+    @cached_property
+    def _trees(self) -> tuple[NDArray[np.uint32], Ints, Floats]:
+        return self.columns * np.uint32(forest.TOGETHER), forest.ordinals(self.cuts.view(np.int64)), self.lengths
+
     def _score(self, x: Floats) -> Floats:
-        total, trees = np.empty(len(x)), (self.columns, self.cuts, self.lengths)
-        in_blocks(lambda part: forest.walk(x[part], *trees, total[part]), len(x), least=512, most=16_384)
+        total, bits, trees = np.empty(len(x)), x.view(np.int64), self._trees
+        in_blocks(lambda part: forest.walk(bits[part], *trees, total[part]), len(x), least=192, most=16_384)
         return np.exp2(total)

@@ -4,13 +4,15 @@ Each tree is padded to full depth: node 1 is the root, node i has children 2i an
 that ends early sends every row left. So every walk takes the same steps and needs no branch.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from offbeat.arrays import Floats, Ints
 from offbeat.kernels import kernel
 
-TOGETHER = 64  # rows that walk a tree side by side, hiding each other's memory latency
+TOGETHER = 64  # rows that walk one tree while it is in the cache
 
 
 @kernel
@@ -68,23 +70,44 @@ def grow(
 
 
 @kernel
-def walk(x: Floats, columns: NDArray[np.uint32], cuts: Floats, lengths: Floats, total: Floats) -> None:
-    """Set `total` to the sum over trees of `lengths` at the position that each row reaches."""
+def ordinals(bits: Ints) -> Ints:
+    """Integers in the order of the floats whose `bits` are given. They compare twice as fast."""
+    out = np.empty(bits.shape, np.int64)
+    for i in range(len(bits)):
+        for j in range(bits.shape[1]):
+            out[i, j] = bits[i, j] if bits[i, j] >= 0 else -(bits[i, j] & 0x7FFFFFFFFFFFFFFF)
+    return out
+
+
+@kernel
+def walk(x: Ints, places: NDArray[np.uint32], cuts: Ints, lengths: Floats, total: Floats) -> None:
+    """Set `total` to the sum over trees of `lengths` at the position that each row reaches.
+
+    `x` is the bits of the rows, `cuts` are `ordinals`, and `places` the columns times `TOGETHER`.
+    """
     trees, width = cuts.shape
-    nodes = np.empty(TOGETHER, np.uint64)
+    tile = np.empty(x.shape[1] * TOGETHER, np.int64)  # some rows, column by column
+    sums = np.empty(TOGETHER)
+    leaves = np.uint64(width)
     for start in range(0, len(x), TOGETHER):
-        rows = x[start : start + TOGETHER]
-        sums = total[start : start + TOGETHER]
-        for i in range(len(rows)):
-            sums[i] = 0
+        size = min(TOGETHER, len(x) - start)
+        rows = ordinals(x[start : start + size])
+        for i in range((size + 7) // 8 * 8):
+            sums[i], row = 0, rows[min(i, size - 1)]
+            for j in range(len(row)):
+                tile[j * TOGETHER + i] = row[j]
         for t in range(trees):
-            for i in range(len(rows)):
-                nodes[i] = 1
-            reach = 1
-            while reach < width:
-                for i in range(len(rows)):
-                    node = nodes[i]
-                    nodes[i] = node + node + np.uint64(rows[i, columns[t, node]] > cuts[t, node])
-                reach *= 2
-            for i in range(len(rows)):
-                sums[i] += lengths[t, nodes[i] - np.uint64(width)]
+            place, cut, length = places[t], cuts[t], lengths[t]
+
+            def down(node: Any, i: int) -> Any:
+                return node + node + np.uint64(tile[place[node] + np.uint64(i)] > cut[node])  # noqa: B023
+
+            for i in range(0, size, 8):  # eight walks in registers hide each other's memory latency
+                a = b = c = d = e = f = g = h = np.uint64(1)
+                while a < leaves:
+                    a, b, c, d = down(a, i), down(b, i + 1), down(c, i + 2), down(d, i + 3)
+                    e, f, g, h = down(e, i + 4), down(f, i + 5), down(g, i + 6), down(h, i + 7)
+                for lane, node in enumerate((a, b, c, d, e, f, g, h)):
+                    sums[i + lane] += length[node - leaves]
+        for i in range(size):
+            total[start + i] = sums[i]

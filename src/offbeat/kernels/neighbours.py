@@ -32,7 +32,7 @@ class Index:
         self._centre = sample.mean(axis=0)
         self._scale = 1 / max(float(np.abs(sample - self._centre).max()), 1e-150)
         self._axes = np.empty((0, d))
-        if d in ROTATED_COLUMNS and n > 16 * LANES:
+        if d in ROTATED_COLUMNS and n > 16 * LANES + 24 * d:
             sample = (sample - self._centre) * self._scale
             self._axes = np.ascontiguousarray(np.linalg.eigh(sample.T @ sample)[1].T[::-1])
 
@@ -93,4 +93,4 @@ class Index:
             tree.search(block, points.take(which, axis=0), home.take(which), *index, distances, found)
             use(which, block, distances, found)
 
-        in_blocks(search, len(x), least=512, most=4096)
+        in_blocks(search, len(x), least=max(min(512, 20_000 // x.shape[1]), 128), most=4096)

@@ -53,7 +53,7 @@ def build(points: Singles, order: Ints, axis: Ints, cut: Singles, boxes: Singles
         firsts[node] = lasts[node] = 0
     lasts[1] = len(tiles)
     keys = np.empty(n, np.float32)
-    sums, squares = np.empty(d, np.float32), np.empty(d, np.float32)
+    sums, changes = np.empty(d, np.float32), np.empty(d, np.float32)
     for node in range(1, len(axis)):
         first, last = firsts[node], lasts[node]
         if last - first < 2:
@@ -63,21 +63,21 @@ def build(points: Singles, order: Ints, axis: Ints, cut: Singles, boxes: Singles
         firsts[2 * node + 1], lasts[2 * node + 1] = middle, last
         low, high, target = first * LANES, min(last * LANES, n) - 1, middle * LANES
 
-        # Split the axis along which a sample of the points varies most.
+        # Split the axis along which a sample of the points differs most, and most often: a median cut
+        # achieves nothing where a few far points stand beside a mass of equal ones.
         for j in range(d):
-            sums[j] = squares[j] = 0
-        count, origin = 0, order[low]
-        for i in range(low, high + 1, max(1, (high - low) // 48)):
-            count += 1
+            sums[j] = changes[j] = 0
+        stride = max(1, (high - low) // 48)
+        for i in range(low + stride, high + 1, stride):
+            one, other = order[i], order[low + (i - low) * 7 % (high - low + 1)]
             for j in range(d):
-                step = points[order[i], j] - points[origin, j]
-                sums[j] += step
-                squares[j] += step * step
+                step = abs(points[one, j] - points[other, j])
+                sums[j] += np.sqrt(step)
+                changes[j] += np.float32(step > 0)
         widest = -1.0
         for j in range(d):
-            spread = squares[j] - sums[j] * sums[j] / count
-            if spread > widest:
-                widest, axis[node] = spread, j
+            if sums[j] * changes[j] > widest:
+                widest, axis[node] = sums[j] * changes[j], j
         for i in range(low, high + 1):
             keys[i] = points[order[i], axis[node]]
 
