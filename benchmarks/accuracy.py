@@ -15,12 +15,12 @@ def peers(train, test, seed):
     yield "Isolation Forest", -IsolationForest(random_state=seed).fit(train).score_samples(test)
 
 
-def numeric_sets(data, seeds):
+def numeric_sets(data, detector, seeds):
     results, rates = [], []
     for name, x, y, untouched in adbench(data):
         for seed in range(seeds):
             train, test, labels = split(x, y, seed)
-            model = offbeat.fit(train, seed=seed)
+            model = offbeat.fit(train, detector, seed=seed)
             scores, scaler = model.score(test), StandardScaler().fit(train)
             for method, values in [
                 ("auto", scores),
@@ -61,6 +61,7 @@ def raw_tables(data):
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--seeds", type=int, default=3)
+    options.add_argument("--detector", default="auto", help="for the numeric sets")
     arguments = options.parse_args()
     raw_tables(arguments.data)
-    numeric_sets(arguments.data, arguments.seeds)
+    numeric_sets(arguments.data, arguments.detector, arguments.seeds)

@@ -8,12 +8,13 @@ from offbeat.errors import MissingColumnError, ModelFileError, OffbeatError
 if TYPE_CHECKING:
     from offbeat.fitting import fit
     from offbeat.model import Model, load
+    from offbeat.scanning import scan
 
 __version__ = "0.1.0.dev0"
-__all__ = ["MissingColumnError", "Model", "ModelFileError", "OffbeatError", "fit", "load"]
+__all__ = ["MissingColumnError", "Model", "ModelFileError", "OffbeatError", "fit", "load", "scan"]
 
 # Imported on first use, so that the command line starts without NumPy, Numba and Polars.
-_HOMES = {"fit": "fitting", "load": "model", "Model": "model"}
+_HOMES = {"fit": "fitting", "load": "model", "Model": "model", "scan": "scanning"}
 
 
 def __getattr__(name: str) -> Any:

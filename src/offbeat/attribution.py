@@ -1,16 +1,17 @@
 """Which columns drove a score, for any detector: put one back to its expected value and score again."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from offbeat.arrays import Bools, Floats, Ints
+from offbeat.context import Context
 from offbeat.detectors import Detector
 from offbeat.detectors.views import View
 from offbeat.kernels import in_blocks
 from offbeat.kernels.donors import find_donors
 from offbeat.kernels.neighbours import Index
+from offbeat.scorer import Scorer
 from offbeat.storage import stored
 
 NEIGHBOURS, VOTERS = 64, 3
@@ -31,11 +32,11 @@ class Examples:
     view: View  # in which rows are compared
 
     @classmethod
-    def fit(cls, detector: Detector, shuffled: Callable[[], Floats]) -> "Examples":
-        """`shuffled` gives training rows in random order, if they are needed."""
-        if detector.keeps_typical_rows:
-            return cls(None, View.unskewed(detector.kept_rows()[:MOST_EXAMPLES]))
-        x = shuffled()[: GROUP_SIZE * MOST_GROUPS]
+    def fit(cls, scorer: Scorer, values: Floats, context: Context) -> "Examples":
+        """For a `scorer` that was fitted on `values`."""
+        if scorer.detector.keeps_typical_rows:
+            return cls(None, View.unskewed(scorer.detector.kept_rows()[:MOST_EXAMPLES]))
+        x = scorer.features.encode(values[context.random().permutation(len(values))[: GROUP_SIZE * MOST_GROUPS]])
         view = View.unskewed(x)
         z = view(x)
         seeds = z[: max(len(z) // GROUP_SIZE, min(len(z) // 2, 200))]

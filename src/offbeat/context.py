@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
+
+from offbeat.errors import OffbeatError
 
 #: Called with the name of a task, the steps done and the steps in all.
 Progress = Callable[[str, int, int], None]
@@ -19,6 +22,10 @@ class Context:
 
     seed: int = 0
     progress: Progress = silent
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise OffbeatError(f"The seed must be a whole number from 0; got {self.seed!r}.")
 
     def random(self) -> np.random.Generator:
         """A new generator at this seed."""

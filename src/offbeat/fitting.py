@@ -1,7 +1,6 @@
 """`offbeat.fit`: from normal rows to a calibrated model."""
 
 from collections.abc import Collection, Mapping
-from numbers import Integral
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,15 +12,12 @@ from offbeat.breaches import Escalation, Kinds, Limits
 from offbeat.calibration import Calibration, check_rate
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector, create
-from offbeat.encoders.columns import Field, UnscoredColumn
-from offbeat.encoders.schema import Schema
-from offbeat.errors import OffbeatError, listing
-from offbeat.io.read import Data, read_table
+from offbeat.encoders.columns import Field
+from offbeat.io.read import Data
 from offbeat.io.table import ReadOptions
 from offbeat.model import Model
 from offbeat.scorer import Scorer
-
-LEAST_ROWS = 5
+from offbeat.training import Training
 
 
 def fit(
@@ -52,18 +48,9 @@ def fit(
     [False, True]
     """
     rate = check_rate(false_alarm_rate)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise OffbeatError(f"The seed must be a whole number from 0; got {seed!r}.")
-    template, context = create(detector, settings), Context(seed=int(seed), progress=progress)
-    table = read_table(normal, **options)
-    if table.frame.height < LEAST_ROWS:
-        raise OffbeatError(
-            f"{table.source} has only {table.frame.height} row(s). Fitting needs at least {LEAST_ROWS}, "
-            "and 99 to promise a false-alarm rate of 1%."
-        )
-    ignored = [ignore] if isinstance(ignore, str) else [str(name) for name in ignore or ()]
-    schema = Schema.learn(table, ignored, {str(name): kind for name, kind in (types or {}).items()})
-    values = schema.read(table).values
+    template, context = create(detector, settings), Context(seed=seed, progress=progress)
+    training = Training.read(normal, ignore=ignore, types=types, **options)
+    schema, values = training.schema, training.cells.values
 
     cross_fit = len(values) <= template.cross_fit_rows
     plan = holdout.plan(values, context.random(), cross_fit=cross_fit)
@@ -73,9 +60,8 @@ def fit(
     method = "cross-fitting" if cross_fit else "split"
     calibration = Calibration.of(escalation.apply(scores, kinds), plan.independent, method)
 
-    sample = values[context.random().permutation(len(values))[:20_000]]
-    examples = Examples.fit(scorer.detector, lambda: scorer.features.encode(sample))
-    notices = [*table.notices, *_column_notices(schema, values), *filter(None, [calibration.shortfall(rate)])]
+    examples = Examples.fit(scorer, values, context)
+    notices = [*training.notices, *filter(None, [calibration.shortfall(rate)])]
     threshold = calibration.threshold(rate)
     return Model(
         schema,
@@ -87,7 +73,7 @@ def fit(
         rate,
         threshold,
         len(values),
-        context.seed,
+        int(seed),
         notices,
     )
 
@@ -118,15 +104,3 @@ def _hold_out(
     kinds.append(np.zeros((len(plan.staples), len(fields)), np.uint8))
     context.progress("Fitting", steps, steps)
     return scorer, np.concatenate(scores), np.concatenate(kinds)
-
-
-def _column_notices(schema: Schema, values: Floats) -> list[str]:
-    notices = [
-        f'"{column.name}" is carried to the output but not scored: {column.why}. --type overrides this.'
-        for column in schema.columns
-        if isinstance(column, UnscoredColumn) and column.why not in ("ignored", "an id")
-    ]
-    unreadable = np.isinf(values).sum(axis=0)
-    if names := dict.fromkeys(field.column for field, count in zip(schema.fields, unreadable, strict=True) if count):
-        notices.append(f"Some training cells in {listing(names)} do not fit their column's type and were left out.")
-    return notices

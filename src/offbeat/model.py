@@ -6,35 +6,21 @@ from os import PathLike
 from typing import Any, Unpack
 
 import numpy as np
-import polars as pl
 
-from offbeat import reasons, storage
-from offbeat.arrays import Bools, Floats, Ints
-from offbeat.attribution import SUSPECTS, Attribution, Examples
+from offbeat import storage
+from offbeat.arrays import Bools, Floats
+from offbeat.attribution import Examples
 from offbeat.breaches import Breach, Escalation, Limits
 from offbeat.calibration import Calibration, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
+from offbeat.detection import Detection, Frame
 from offbeat.detectors import Detector
 from offbeat.encoders.schema import Cells, Schema
 from offbeat.errors import OffbeatError
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions, Table
+from offbeat.reasons import Explainer
 from offbeat.scorer import Scorer
-
-#: A pandas frame if the data was one, otherwise a Polars frame.
-Frame = Any
-
-
-@dataclass(frozen=True)
-class Detection:
-    """Everything that one pass over a table found."""
-
-    table: Table
-    cells: Cells
-    results: pl.DataFrame  # anomaly_score, p_value, is_anomaly, reason
-    explanation: pl.DataFrame
-    rule: str  # by which rows were flagged, in words
-    notices: list[str]
 
 
 @storage.stored("model")
@@ -71,7 +57,7 @@ class Model:
 
     def score(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Floats:
         """The anomaly score of each row; higher is more anomalous."""
-        return self._score(self.schema.read(self.read(data, **options)).values, progress)
+        return self.score_cells(self.schema.read(self.read(data, **options)), progress)
 
     def detect(
         self,
@@ -88,7 +74,7 @@ class Model:
         share of false alarms among this batch's alarms. A pandas frame gets pandas, with its index.
         """
         found = self.examine(data, false_alarm_rate=false_alarm_rate, fdr=fdr, progress=progress, **options)
-        return as_given(found.results, found.table, found.table.index)
+        return found.frame()
 
     def explain(
         self,
@@ -105,12 +91,7 @@ class Model:
         `contribution` (the fall in the detector's score when the value is put back), `breach` and `text`.
         """
         found = self.examine(data, false_alarm_rate=false_alarm_rate, fdr=fdr, progress=progress, **options)
-        index = found.table.index
-        return as_given(
-            found.explanation,
-            found.table,
-            None if index is None else index[found.explanation["row"].to_numpy()],
-        )
+        return found.explanation_frame()
 
     def examine(
         self,
@@ -128,7 +109,7 @@ class Model:
         rate = self.false_alarm_rate if false_alarm_rate is None else check_rate(false_alarm_rate)
         table = self.read(data, **options)
         cells = self.schema.read(table)
-        scores = self._score(cells.values, progress)
+        scores = self.score_cells(cells, progress)
         p_values = self.calibration.p_values(scores)
 
         flagged: Bools = scores > (self.threshold if false_alarm_rate is None else self.calibration.threshold(rate))
@@ -140,31 +121,20 @@ class Model:
             rule = f"at a false discovery rate of {percent(fdr)}"
             flagged = discoveries(p_values, fdr)
             notices.append(None if flagged.any() else self.calibration.discovery_floor(len(scores), fdr))
-        explanation = self._explain(cells, np.flatnonzero(flagged), progress)
-        results = pl.DataFrame({"anomaly_score": scores, "p_value": p_values, "is_anomaly": flagged})
-        results = results.with_columns(reason=reasons.sentences(explanation, len(scores)))
-        return Detection(table, cells, results, explanation, rule, [*table.notices, *filter(None, notices)])
+        explanation = self.explainer.explain(cells, np.flatnonzero(flagged), progress)
+        return Detection.of(table, cells, scores, p_values, flagged, explanation, rule, [*table.notices, *notices])
 
-    def _score(self, values: Floats, progress: Progress) -> Floats:
-        scores = np.empty(len(values))
-        for part in self.scorer.batches(len(values)):
-            progress("Scoring", part.start, len(values))
-            scores[part] = self.escalation.apply(self.scorer.score(values[part]), self.limits.check(values[part]))
-        progress("Scoring", len(values), len(values))
+    def score_cells(self, cells: Cells, progress: Progress = silent) -> Floats:
+        """`score` for a table that the schema has read."""
+        scores = self.scorer.score(cells.values, progress)
+        for part in self.scorer.batches(len(scores)):
+            scores[part] = self.escalation.apply(scores[part], self.limits.check(cells.values[part]))
         return scores
 
     @cached_property
-    def _explainer(self) -> reasons.Explainer:
-        attribution = Attribution(self.detector, self.examples, self.scorer.features.owner)
-        return reasons.Explainer(self.schema.fields, self.scorer.features, self.limits, self.escalation, attribution)
-
-    def _explain(self, cells: Cells, rows: Ints, progress: Progress) -> pl.DataFrame:
-        parts = [pl.DataFrame(schema=reasons.SCHEMA)]
-        for part in self.scorer.batches(len(rows), weight=SUSPECTS):
-            progress("Finding reasons", part.start, len(rows))
-            parts.append(self._explainer.explain(cells, rows[part]))
-        progress("Finding reasons", len(rows), len(rows))
-        return pl.concat(parts)
+    def explainer(self) -> Explainer:
+        """Gives reasons for any rows, flagged or not."""
+        return Explainer(self.schema.fields, self.scorer, self.limits, self.escalation, self.examples)
 
     def info(self) -> dict[str, Any]:
         """What the model holds, as plain data."""
@@ -195,12 +165,3 @@ class Model:
 def load(path: str | PathLike[str]) -> Model:
     """Read a model that `Model.save` or `offbeat fit` wrote. No code in the file is run."""
     return storage.load(path, Model)
-
-
-def as_given(frame: pl.DataFrame, table: Table, index: Any) -> Frame:
-    """`frame` as pandas, with `index`, if that is what `table` came from."""
-    if table.index is None:
-        return frame
-    import pandas as pd
-
-    return pd.DataFrame({column.name: column.to_numpy(writable=True) for column in frame}, index=index)

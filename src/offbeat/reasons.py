@@ -3,16 +3,18 @@
 import json
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats, Ints
-from offbeat.attribution import Attribution
+from offbeat.attribution import SUSPECTS, Attribution, Examples
 from offbeat.breaches import Breach, Escalation, Kinds, Limits
+from offbeat.context import Progress
 from offbeat.encoders.columns import Field
-from offbeat.encoders.features import Features
 from offbeat.encoders.schema import Cells
+from offbeat.scorer import Scorer
 
 MOST_NAMED = 3
 MINOR = 0.1  # a field is not named if it explains less than this share of what the first one does
@@ -27,18 +29,30 @@ class Explainer:
     """Joins breaches and attribution into the few fields that explain each row."""
 
     fields: list[Field]
-    features: Features
+    scorer: Scorer
     limits: Limits
     escalation: Escalation
-    attribution: Attribution
+    examples: Examples
 
-    def explain(self, cells: Cells, rows: Ints) -> pl.DataFrame:
+    @cached_property
+    def _attribution(self) -> Attribution:
+        return Attribution(self.scorer.detector, self.examples, self.scorer.features.owner)
+
+    def explain(self, cells: Cells, rows: Ints, progress: Progress) -> pl.DataFrame:
         """One line for each named field of each of `rows`; `SCHEMA` gives the columns."""
+        parts = [pl.DataFrame(schema=SCHEMA)]
+        for part in self.scorer.batches(len(rows), weight=SUSPECTS):
+            progress("Finding reasons", part.start, len(rows))
+            parts.append(self._explain(cells, rows[part]))
+        progress("Finding reasons", len(rows), len(rows))
+        return pl.concat(parts)
+
+    def _explain(self, cells: Cells, rows: Ints) -> pl.DataFrame:
         values = cells.values[rows]
         kinds = self.limits.check(values)
         forcing = self.escalation.forcing(kinds) > 0
-        x = self.features.encode(values)
-        suspects = self.attribution.suspects(x, forcing)
+        x = self.scorer.features.encode(values)
+        suspects = self._attribution.suspects(x, forcing)
 
         forced = np.take_along_axis(forcing, suspects.fields, axis=1)
         telling = (suspects.drops > 0) & (suspects.drops >= MINOR * suspects.drops[:, :1])
@@ -54,7 +68,7 @@ class Explainer:
         for j in np.unique(field):
             mine = field == j
             where = at[mine]
-            expected = self.features.decode(self.attribution.examples[donor[mine]], j)
+            expected = self.scorer.features.decode(self._attribution.examples[donor[mine]], j)
             written = cells.written[self.fields[j].column].gather(rows[where])
             words = self._words(j, written, values[where, j], expected, kinds[where, j])
             parts.append(
@@ -64,7 +78,7 @@ class Explainer:
                     row=rows[where],
                     rank=rank[at, place][mine],
                     column=pl.lit(self.fields[j].column),
-                    contribution=suspects.drops[picked][mine],
+                    contribution=suspects.drops[picked][mine] / self.scorer.detector.unit(),
                 )
             )
         lines = pl.concat(parts).select(list(SCHEMA)).sort("row", "rank")
@@ -99,12 +113,6 @@ class Explainer:
                 sentence = f"{name} {'is empty' if own is None else shown} (expected {hope})"
             lines.append((own, other, Breach(kind).label if kind else None, sentence))
         return lines
-
-
-def sentences(explanation: pl.DataFrame, n: int) -> pl.Series:
-    """The `reason` column for `n` rows: empty text for those that `explanation` does not mention."""
-    joined = explanation.group_by("row", maintain_order=True).agg(pl.col("text").str.join("; "))
-    return pl.repeat("", n, dtype=pl.String, eager=True).scatter(joined["row"], joined["text"])
 
 
 def _quote(text: str) -> str:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from offbeat.arrays import Floats
-from offbeat.context import Context
+from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector
 from offbeat.encoders.columns import Field
 from offbeat.encoders.features import Features
@@ -27,8 +29,14 @@ class Scorer:
         features = Features.fit(values, fields)
         return cls(features, detector.configured().fit(features.encode(values), context))
 
-    def score(self, values: Floats) -> Floats:
-        return self.detector.score(self.features.encode(values)) / self.detector.unit()
+    def score(self, values: Floats, progress: Progress = silent) -> Floats:
+        """One score for each row."""
+        scores = np.empty(len(values))
+        for part in self.batches(len(values)):
+            progress("Scoring", part.start, len(values))
+            scores[part] = self.detector.score(self.features.encode(values[part]))
+        progress("Scoring", len(values), len(values))
+        return scores / self.detector.unit()
 
     def batches(self, n: int, weight: int = 1) -> Iterator[slice]:
         """Slices of `n` rows that fit in memory when each row is held `weight` times."""

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from offbeat.arrays import Floats, Ints
 from offbeat.detectors import Detector
-from offbeat.fitting import LEAST_ROWS, fit
+from offbeat.fitting import fit
+from offbeat.training import LEAST_ROWS
 
 
 class OutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]

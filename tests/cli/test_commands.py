@@ -108,3 +108,10 @@ def test_slow_imports_are_avoided(run, monkeypatch, line, unwanted):
     imports = run(line).stderr
     assert "click" in imports
     assert not re.search(rf"\| +({unwanted})$", imports, re.MULTILINE)
+
+
+def test_scan(run, tmp_path, fresh):
+    changed(fresh, 4, balance=90_000.0).write_csv(tmp_path / "mixed.csv")
+    assert re.search(r"\n +5 .* yes +balance 90000", run("scan mixed.csv -o out.parquet --top 3").stdout)
+    written = pl.read_parquet(tmp_path / "out.parquet")
+    assert (written["is_anomaly"].sum(), written["id"][0], written["balance"][4]) == (3, "01200", 90_000)

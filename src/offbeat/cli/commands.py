@@ -76,6 +76,27 @@ def detect(model_file: Path, data: Path, output: Path | None, **options: Any) ->
 
 
 @app.command()
+@argument("data", type=PATH)
+@shared.results
+@option("--top", type=int, metavar="N", help="Flag the N oddest rows.")
+@shared.learning
+@shared.reading
+def scan(data: Path, output: Path | None, **options: Any) -> None:
+    """Rank the odd rows of a file that may not be clean.
+
+    No false-alarm rate is promised. Rows are flagged if their scores lie beyond a far fence or above a
+    clear gap, which in a clean file is almost none.
+    """
+    from offbeat.cli import show
+    from offbeat.scanning import survey
+
+    show.check_results_target(output, data)
+    with progress() as report:
+        found = survey(data, progress=report, **options)
+    show.deliver(found, output)
+
+
+@app.command()
 @shared.model_file
 @shared.as_json
 def info(model_file: Path, as_json: bool) -> None:

@@ -22,8 +22,8 @@ def run(progress: Progress) -> list[str]:
     training = benign & (benign.cumsum() <= 220)
 
     model = fit(cases.filter(training), false_alarm_rate=RATE, progress=progress)
-    results = model.detect(cases.filter(~training))
-    flagged, malignant = results["is_anomaly"].to_numpy(), ~benign[~training]
+    found = model.examine(cases.filter(~training))
+    flagged, malignant = found.results["is_anomaly"].to_numpy(), ~benign[~training]
 
     def share(among: Bools) -> str:
         return f"{flagged[among].sum()} of {among.sum()} ({percent(flagged[among].mean())})"
@@ -32,8 +32,8 @@ def run(progress: Progress) -> list[str]:
         f"Wisconsin breast cancer data: {cases.width} measurements of cell nuclei for each case.",
         f"Fitted on {training.sum()} benign cases, asking for a false-alarm rate of {percent(RATE)}.",
         "",
-        f"Top alarms among {len(results)} new cases:",
-        *alarm_lines(results, 5),
+        f"Top alarms among {len(flagged)} new cases:",
+        *alarm_lines(found, 5),
         "",
         f"Malignant cases caught:  {share(malignant)}",
         f"False-alarm rate:        {share(~malignant)} of the held-out benign cases",

@@ -4,14 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-import polars as pl
-
 from offbeat.calibration import percent
 from offbeat.cli.terminal import columns, note, printable, say
+from offbeat.detection import Detection
 from offbeat.errors import OffbeatError
 from offbeat.io.atomic import check_target
 from offbeat.io.write import beside, output_format, write_delimited, write_table
-from offbeat.model import Detection, Model
+from offbeat.model import Model
 
 
 def out(*lines: str) -> None:
@@ -61,23 +60,14 @@ def info_lines(model: Model) -> list[str]:
     return [*columns(facts, indent=""), "", "Columns", *column_lines(model), *notes]
 
 
-def alarm_lines(results: pl.DataFrame, most: int = 10) -> list[str]:
-    """The highest-scoring alarms; rows are counted from 1."""
-    top = (
-        results.with_row_index("row", 1)
-        .filter("is_anomaly")
-        .sort("anomaly_score", descending=True, maintain_order=True)
-    )
+def alarm_lines(found: Detection, most: int = 10) -> list[str]:
+    """The highest-scoring rows with their reasons; rows are counted from 1."""
     rows = [
-        (
-            row["row"],
-            f"{row['anomaly_score']:.4g}",
-            "" if row["p_value"] is None else f"{row['p_value']:.2g}",
-            row["reason"],
-        )
-        for row in top.head(most).iter_rows(named=True)
+        (row + 1, f"{score:.4g}", ("yes" if flagged else "no") if p is None else f"{p:.2g}", reason)
+        for row, score, p, flagged, reason in found.top(most).iter_rows()
     ]
-    return columns([("row", "score", "p-value", "reason"), *rows]) if rows else []
+    third = "flagged" if found.results["p_value"].has_nulls() else "p-value"
+    return columns([("row", "score", third, "reason"), *rows]) if rows else []
 
 
 def check_results_target(output: Path | None, *inputs: Path) -> None:
@@ -105,6 +95,6 @@ def deliver(found: Detection, output: Path | None) -> None:
         return
     if output:
         write_table(full, output, found.cells.plain_numbers)
-    out(summary, *alarm_lines(found.results))
+    out(summary, *alarm_lines(found))
     say(f"Wrote {output}." if output else "Add -o FILE to write every row.")
     note(found.notices)

@@ -12,6 +12,7 @@ from offbeat.detectors.knn import KNN
 from offbeat.detectors.lof import LOF
 from offbeat.detectors.ocsvm import OneClassSVM
 from offbeat.detectors.pca import PCA
+from offbeat.detectors.samples import Samples
 from offbeat.errors import OffbeatError, choices
 
 __all__ = [
@@ -25,11 +26,12 @@ __all__ = [
     "Gaussian",
     "IsolationForest",
     "OneClassSVM",
+    "Samples",
     "create",
 ]
 
 REGISTRY: dict[str, type[Detector]] = {
-    cls.name: cls for cls in (Auto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM)
+    cls.name: cls for cls in (Auto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM, Samples)
 }
 
 

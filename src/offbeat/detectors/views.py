@@ -1,4 +1,4 @@
-"""Two ways to rescale columns before distances are measured."""
+"""Ways to rescale columns before distances are measured."""
 
 from dataclasses import dataclass
 
@@ -39,13 +39,20 @@ class View:
         return cls(low, 1 / np.where(span > 0, span, 1), np.empty(0, np.int64), np.empty(0))
 
     @classmethod
+    def standard(cls, x: Floats) -> "View":
+        """Each column's deviation is one unit."""
+        deviation = (x - x[0]).std(axis=0)
+        return cls(x.min(axis=0), 1 / np.where(deviation > 0, deviation, 1), np.empty(0, np.int64), np.empty(0))
+
+    @classmethod
     def unskewed(cls, x: Floats) -> "View":
         """Standardised, after a logarithm from the near edge in columns that it makes less lopsided.
 
         Ratios between amounts become differences, and small values can be told apart.
         """
-        low, high, deviation = x.min(axis=0), x.max(axis=0), (x - x[0]).std(axis=0)
-        origin, scale = low.copy(), 1 / np.where(deviation > 0, deviation, 1)
+        plain = cls.standard(x)
+        low, high, deviation = plain.origin, x.max(axis=0), 1 / plain.scale
+        origin, scale = low.copy(), plain.scale
 
         sample = _sample(x)
         skew = _skewness((sample - low) * scale)
