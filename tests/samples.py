@@ -38,3 +38,10 @@ def changed(frame, row=0, **cells):
 
 def alarm_rate(model, data, **options):
     return model.detect(data, **options)["is_anomaly"].mean()
+
+
+def labelled(n=600, seed=2):
+    """Payments of which one in 20 has a tripled fee, and one in 20 is fraud that leaves no trace."""
+    kind = pl.Series(["fee", "hidden", *["ok"] * 18] * (n // 20))
+    rows = payments(n, seed, first=5000).with_columns(kind=kind, fraud=(kind != "ok").cast(pl.Int8))
+    return rows.with_columns(pl.col("fee") * pl.when(pl.col("kind") == "fee").then(3).otherwise(1))

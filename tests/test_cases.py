@@ -43,6 +43,18 @@ def test_columns_are_matched_by_name(detector):
         ("seen", lambda i: f"{datetime(2024, 3, 1, 8) + timedelta(seconds=10 * i):%H:%M:%S}"),
         ("stamp", lambda i: 1.7e9 + 2.5 * i),
         ("created", lambda i: 45000 + i / 1440),
+        ("timestamp", lambda i: 0 if i == 5 else 1_700_000_000 + 9 * i),
+        ("record", lambda i: 0 if i == 5 else 1000 + i - (i == 9)),
+        ("order_no", lambda i: i // 3),
+        ("invoice", lambda i: 300 * i + i**3 % 290),
+        ("invoice_number", lambda i: 50 * (i * 7 % 1000 + i // 1000 * 1000)),
+        ("day", lambda i: i // 24),
+        ("operating_hours", lambda i: 0.37 * i),
+        ("since", lambda i: timedelta(seconds=1.5 * i)),
+        ("elapsed", lambda i: i % 500 * 1.1 + i // 1000 * 600),
+        ("seen", lambda i: f"{datetime(2024, 3, 1, 23) + timedelta(seconds=5 * i + i % 3 * 7):%H:%M:%S}"),
+        ("month", lambda i: f"{2015 + i // 1200}-{i // 100 % 12 + 1:02}"),
+        ("batch", lambda i: f"B{i // 100}"),
         ("Time", lambda i: i // 2 * 0.5),
     ],
 )
@@ -57,6 +69,29 @@ def test_ids_and_rising_times_are_not_scored(name, make):
 def test_a_file_sorted_by_a_measurement_keeps_it():
     rows = cloud(1000).with_columns((pl.col("x0") * 1e6).round().cast(pl.Int64)).sort("x0")
     assert offbeat.fit(rows).info()["columns"][0]["type"] == "number"
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("price", list(range(100, 3100, 3)), "number"),
+        ("price_index", (np.arange(1000) * 7919 % 100_003).tolist(), "number"),
+        ("response_time_ns", (1e9 + np.arange(1000) * 7919 % 1000 * 1e6).tolist(), "number"),
+        ("pressure", [f"{980 + i * 7 % 40:04}" for i in range(1000)], "number"),
+        ("country", [chr(65 + i // 40) * 3 for i in range(1000)], "category"),
+    ],
+)
+def test_measurements_are_not_taken_for_ids(name, cells, kind):
+    assert offbeat.fit(cloud(1000).with_columns(pl.Series(name, cells)), "pca").schema.columns[-1].type == kind
+
+
+@pytest.mark.parametrize(("n", "sigma"), [(100, 1), (300, 2)])
+def test_a_tripled_fee_in_a_small_table(n, sigma):
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        amount = random.lognormal(6, sigma, n + 100)
+        rows = pl.DataFrame({"amount": amount, "fee": amount * 0.02 * random.normal(1, 0.02, n + 100)})
+        assert alarm_rate(offbeat.fit(rows[:n]), rows[n:].with_columns(pl.col("fee") * 3)) > 0.9
 
 
 def test_a_timestamp_that_covers_its_cycles_brings_no_flood(model):

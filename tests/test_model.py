@@ -132,7 +132,7 @@ def test_the_library_is_silent_and_leaves_global_state_alone(capfd):
     offbeat.fit(payments(50), progress=lambda *step: steps.append(step)).detect(payments(50, 1))
     assert pickle.dumps((np.random.get_state(), random.getstate())) == before  # noqa: NPY002
     assert capfd.readouterr() == ("", "")
-    assert steps[-1] == ("Fitting", 11, 11)
+    assert ("Fitting", 11, 11) in steps
 
 
 @pytest.mark.parametrize(

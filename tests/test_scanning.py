@@ -56,3 +56,10 @@ def test_other_detectors_and_settings():
 
 def test_every_detector_can_scan(detector):
     assert offbeat.scan(payments(600), detector)["is_anomaly"].mean() < 0.03
+
+
+def test_counts_are_clean_and_a_lone_category_is_not():
+    assert offbeat.scan(np.random.default_rng(0).poisson(0.3, (3000, 3)))["is_anomaly"].mean() < 0.005
+    assert offbeat.scan(changed(cloud(1000, 2).with_columns(k=pl.lit("ok")), k="FAIL"))["reason"][0].startswith(
+        'k "FAIL"'
+    )

@@ -6,24 +6,32 @@ from typing import TYPE_CHECKING, Any
 from offbeat.errors import MissingColumnError, ModelFileError, OffbeatError
 
 if TYPE_CHECKING:
+    from offbeat.evaluation.comparison import compare
     from offbeat.fitting import fit
     from offbeat.model import Model, load
-    from offbeat.scanning import scan
+    from offbeat.scanning import scan, survey
 
 __version__ = "0.1.0.dev0"
-__all__ = ["MissingColumnError", "Model", "ModelFileError", "OffbeatError", "fit", "load", "scan"]
+__all__ = ["MissingColumnError", "Model", "ModelFileError", "OffbeatError", "compare", "fit", "load", "scan", "survey"]
 
 # Imported on first use, so that the command line starts without NumPy, Numba and Polars.
-_HOMES = {"fit": "fitting", "load": "model", "Model": "model", "scan": "scanning"}
+_HOMES = {
+    "fit": "fitting",
+    "load": "model",
+    "Model": "model",
+    "scan": "scanning",
+    "survey": "scanning",
+    "compare": "evaluation.comparison",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "detectors":
-        return import_module("offbeat.detectors")
+    if name in ("detectors", "report"):
+        return import_module(f"offbeat.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'offbeat' has no attribute {name!r}")
     return getattr(import_module(f"offbeat.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "detectors"]
+    return [*__all__, "__version__", "detectors", "report"]

@@ -35,9 +35,9 @@ class Examples:
     def fit(cls, scorer: Scorer, values: Floats, context: Context) -> "Examples":
         """For a `scorer` that was fitted on `values`."""
         if scorer.detector.keeps_typical_rows:
-            return cls(None, View.unskewed(scorer.detector.kept_rows()[:MOST_EXAMPLES]))
+            return cls(None, View.unskewed(scorer.detector.kept_rows()[:MOST_EXAMPLES], scorer.features.zeros))
         x = scorer.features.encode(values[context.random().permutation(len(values))[: GROUP_SIZE * MOST_GROUPS]])
-        view = View.unskewed(x)
+        view = View.unskewed(x, scorer.features.zeros)
         z = view(x)
         seeds = z[: max(len(z) // GROUP_SIZE, min(len(z) // 2, 200))]
         _, found = Index(z, min(GROUP_SIZE, max(len(z) // 4, 2))).query(seeds)
@@ -46,11 +46,12 @@ class Examples:
 
 @dataclass(frozen=True)
 class Suspects:
-    """For each row, some fields, the most guilty first. All arrays have the shape (rows, suspects)."""
+    """For each row, some fields, the most guilty first. Arrays have the shape (rows, suspects)."""
 
     fields: Ints
     donors: Ints  # the example that holds the expected value
     drops: Floats  # by how much the score falls when the field alone is put back
+    scores: Floats  # (rows,): before anything is put back
 
 
 class Attribution:
@@ -88,7 +89,8 @@ class Attribution:
         again = self._donors(np.where(mask, self._index.rows[donors.ravel()], z[row]), NEIGHBOURS // 4)[0]
         chosen = again[np.arange(len(row)), fields.ravel()]
         after = self.detector.score(np.where(mask, self.examples[chosen], x[row])).reshape(fields.shape)
-        drops = self.detector.score(x)[:, None] - after
+        scores = self.detector.score(x)
+        drops = scores[:, None] - after
         # A training row with any field changed lies next to its old self, so every field would seem
         # guilty. There, the fall is shared out by how much each field keeps it from other rows.
         gains = np.take_along_axis(gains, fields, axis=1)[known]
@@ -96,4 +98,4 @@ class Attribution:
         drops[known] = share * drops[known].max(axis=1, keepdims=True)
         order = np.argsort(-drops, axis=1, kind="stable")
         at = np.arange(len(x))[:, None], order
-        return Suspects(fields[at], chosen.reshape(fields.shape)[at], drops[at])
+        return Suspects(fields[at], chosen.reshape(fields.shape)[at], drops[at], scores)

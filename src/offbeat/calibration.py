@@ -11,10 +11,10 @@ from offbeat.errors import OffbeatError
 from offbeat.storage import stored
 
 
-def check_rate(rate: float, name: str = "The false-alarm rate") -> float:
-    """Refuse anything but a share strictly between 0 and 1."""
-    if not isinstance(rate, Real) or not 0 < rate < 1:
-        raise OffbeatError(f"{name} must lie between 0 and 1, such as 0.01 for 1%; got {rate!r}.")
+def check_rate(rate: float, name: str = "The false-alarm rate", below: float = 1) -> float:
+    """Refuse anything but a share strictly between 0 and `below`."""
+    if not isinstance(rate, Real) or not 0 < rate < below:
+        raise OffbeatError(f"{name} must lie between 0 and {below}, such as 0.01 for 1%; got {rate!r}.")
     return float(rate)
 
 
@@ -57,6 +57,11 @@ class Calibration:
         """The false-alarm rate that `threshold(rate)` keeps to on average."""
         return max(rate, 1 / (len(self.scores) + 1))
 
+    def rate_above(self, threshold: float) -> float:
+        """The false-alarm rate that any other threshold keeps to on average."""
+        n = len(self.scores)
+        return min(1 + n - int(np.searchsorted(self.scores, threshold, side="right")), n) / (n + 1)
+
     def interval(self, rate: float) -> tuple[float, float]:
         """Where the true false-alarm rate of this one threshold lies, with 90% probability."""
         from scipy.special import betaincinv
@@ -67,7 +72,7 @@ class Calibration:
 
     def shortfall(self, rate: float) -> str | None:
         """What to tell a user who asked for a lower rate than so few scores can promise."""
-        if self.promised(rate) <= rate:
+        if self.promised(rate) <= rate * (1 + 1e-9):
             return None
         return (
             f"{len(self.scores):,} held-out rows can promise a false-alarm rate of {percent(self.promised(rate))} "
@@ -75,16 +80,16 @@ class Calibration:
             f"{math.ceil(1 / rate - 1 - 1e-9):,} held-out rows."
         )
 
-    def shift(self, alarms: int, rows: int, rate: float) -> str | None:
+    def shift(self, alarms: int, rows: int, rate: float, what: str = "rows") -> str | None:
         """A warning if a batch has more alarms than chance and the threshold's own uncertainty explain."""
         promised = self.promised(rate)
         noise = math.sqrt(promised * (1 / rows + 1 / self.independent))
         if alarms < 5 or alarms / rows <= max(min(3 * promised, (1 + promised) / 2), promised + 4 * noise):
             return None
         return (
-            f"{percent(alarms / rows)} of the rows are flagged, where normal data would give about "
-            f"{percent(promised)}. Either many are anomalous or the data may have shifted since training; "
-            "if so, fit on recent normal rows."
+            f"{percent(alarms / rows)} of the {what} are flagged, against a promised {percent(promised)} of normal "
+            "ones. Unless that many are anomalous, the data may have shifted since training: fit or calibrate on "
+            "recent normal rows."
         )
 
     def discovery_floor(self, rows: int, fdr: float) -> str | None:
@@ -101,6 +106,28 @@ class Calibration:
             f"No p-value can be below 1/{len(self.scores) + 1:,}, so among {rows:,} rows at a false discovery rate of "
             f"{percent(fdr)} {outcome}. Fit on more rows, score smaller batches, or use the false-alarm rate."
         )
+
+
+@stored("tuning")
+@dataclass
+class Tuning:
+    """How a threshold was chosen on labelled rows, with the outcome there before and after."""
+
+    cost_miss: float | None
+    cost_false_alarm: float | None
+    prevalence: float | None
+    rows: int
+    anomalies: int
+    before: dict[str, float]
+    after: dict[str, float]
+
+    def describe(self) -> str:
+        """In words."""
+        goal = "the best F1"
+        if self.cost_miss is not None:
+            goal = f"the least cost ({self.cost_miss:g} a miss, {self.cost_false_alarm:g} a false alarm)"
+        assumed = f", as if {percent(self.prevalence)} were anomalies" if self.prevalence else ""
+        return f"tuned for {goal} on {self.rows:,} labelled rows with {self.anomalies:,} anomalies{assumed}"
 
 
 def discoveries(p_values: Floats, fdr: float) -> Bools:

@@ -6,6 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
+from offbeat.arrays import Floats
 from offbeat.errors import OffbeatError
 
 #: Called with the name of a task, the steps done and the steps in all.
@@ -22,6 +23,7 @@ class Context:
 
     seed: int = 0
     progress: Progress = silent
+    zeros: Floats | None = None  # where each feature's raw value of 0 lies, if the features were shifted
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or self.seed < 0:

@@ -1,49 +1,54 @@
 """What one pass over a table found."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from offbeat.arrays import Bools, Floats
+from offbeat.calibration import percent
 from offbeat.encoders.schema import Cells
 from offbeat.io.table import Table
+from offbeat.profile import Profile
+from offbeat.reasons import Explainer
 
 #: A pandas frame if the data was one, otherwise a Polars frame.
 Frame = Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Detection:
-    """The results for each row, the reasons as data, and what the user should know about them."""
+    """The results for each row, the reasons as data, and what they were judged against."""
 
     table: Table
     cells: Cells
-    results: pl.DataFrame  # anomaly_score, p_value, is_anomaly, reason
+    scores: Floats
+    p_values: Floats | None = None
+    flagged: Bools
     explanation: pl.DataFrame
     rule: str  # by which rows were flagged, in words
+    threshold: float | None  # None if a rule that depends on the batch flagged nothing
+    promised_rate: float | None = None
+    normal_scores: Floats | None = None
+    explainer: Explainer
+    profile: Profile
     notices: list[str]
 
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        cells: Cells,
-        scores: Floats,
-        p_values: Floats | None,
-        flagged: Bools,
-        explanation: pl.DataFrame,
-        rule: str,
-        notices: Iterable[str | None],
-    ) -> "Detection":
-        """Put the result columns together; a row that is not flagged has an empty reason."""
-        results = pl.DataFrame({"anomaly_score": scores}).with_columns(
-            p_value=pl.lit(None, pl.Float64) if p_values is None else pl.Series(p_values),
-            is_anomaly=pl.Series(flagged),
-            reason=pl.when(pl.Series(flagged)).then(sentences(explanation, len(scores))).otherwise(pl.lit("")),
+    @cached_property
+    def results(self) -> pl.DataFrame:
+        """`anomaly_score`, `p_value`, `is_anomaly` and `reason`, which is empty unless the row is flagged."""
+        flagged = pl.Series(self.flagged)
+        return pl.DataFrame({"anomaly_score": self.scores}).with_columns(
+            p_value=pl.lit(None, pl.Float64) if self.p_values is None else pl.Series(self.p_values),
+            is_anomaly=flagged,
+            reason=pl.when(flagged).then(sentences(self.explanation, len(flagged))).otherwise(pl.lit("")),
         )
-        return cls(table, cells, results, explanation, rule, list(filter(None, notices)))
+
+    def verdict(self) -> str:
+        """The outcome in a sentence."""
+        alarms, rows = int(self.flagged.sum()), len(self.flagged)
+        return f"Flagged {alarms:,} of {rows:,} rows ({percent(alarms / rows)}) {self.rule}."
 
     def top(self, most: int) -> pl.DataFrame:
         """The highest-scoring of the rows that were explained, with their position as `row`."""
@@ -58,7 +63,14 @@ class Detection:
     def explanation_frame(self) -> Frame:
         """`explanation`, in the caller's kind of frame."""
         index = self.table.index
-        return _as_given(self.explanation, None if index is None else index[self.explanation["row"].to_numpy()])
+        return _as_given(
+            self.explanation.drop("field"), None if index is None else index[self.explanation["row"].to_numpy()]
+        )
+
+
+def lowest_cut(scores: Floats, flagged: Bools) -> float | None:
+    """A threshold that gives `flagged`, for rules that have none of their own."""
+    return float(scores[flagged].min()) if flagged.any() else None
 
 
 def sentences(explanation: pl.DataFrame, n: int) -> pl.Series:

@@ -1,33 +1,42 @@
 """`offbeat.fit`: from normal rows to a calibrated model."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from offbeat import holdout
-from offbeat.arrays import Floats
+from offbeat.arrays import Floats, Ints
 from offbeat.attribution import Examples
 from offbeat.breaches import Escalation, Kinds, Limits
-from offbeat.calibration import Calibration, check_rate
+from offbeat.calibration import Calibration, check_rate, percent
 from offbeat.context import Context, Progress, silent
-from offbeat.detectors import Detector, create
-from offbeat.encoders.columns import Field
+from offbeat.detectors import Detector, Samples, create
 from offbeat.io.read import Data
 from offbeat.io.table import ReadOptions
+from offbeat.labels import Label
 from offbeat.model import Model
+from offbeat.oddness import heights, standing_out
+from offbeat.profile import Profile
 from offbeat.scorer import Scorer
 from offbeat.training import Training
 
+WORTH_NAMING = 2.0  # a training row's height (see `heights`) from which it is called out of place
+
 
 def fit(
-    normal: Data,
+    data: Data,
     detector: str | Detector = "auto",
     *,
     false_alarm_rate: float = 0.01,
     settings: Mapping[str, Any] | None = None,
     ignore: str | Collection[str] = (),
     types: Mapping[str, str] | None = None,
+    label: Label = None,
+    normal: object = None,
+    group: str | None = None,
+    trim: float = 0,
     seed: int = 0,
     progress: Progress = silent,
     **options: Unpack[ReadOptions],
@@ -35,11 +44,14 @@ def fit(
     """Learn what normal rows look like, and a threshold that fresh ones exceed at `false_alarm_rate`.
 
     Args:
-        normal: A path, a pandas, Polars or Arrow table, or an array of shape (rows, columns).
+        data: Normal rows: a path, a pandas, Polars or Arrow table, or an array of shape (rows, columns).
         detector: A name from `offbeat.detectors.REGISTRY`, or a detector object, which is not changed.
         settings: Values for the detector's settings.
         ignore: Columns not to score.
         types: Column names mapped to "number", "category", "boolean", "timestamp", "time" or "id".
+        label: A column's name or an array. Only the rows whose label is 0 or false, or `normal`, are used.
+        group: A column, such as a customer, whose rows are held out together. It is not scored.
+        trim: The share of rows to drop as most out of place.
         progress: Called with a task's name, the steps done and the steps in all.
         options: See `ReadOptions`.
 
@@ -47,60 +59,96 @@ def fit(
     >>> fit(rows).detect([[0.1, 0.2], [0.1, 9.0]])["is_anomaly"].to_list()
     [False, True]
     """
-    rate = check_rate(false_alarm_rate)
+    rate, share = check_rate(false_alarm_rate), trim and check_rate(trim, "The share to trim", below=0.5)
     template, context = create(detector, settings), Context(seed=seed, progress=progress)
-    training = Training.read(normal, ignore=ignore, types=types, **options)
-    schema, values = training.schema, training.cells.values
+    training = Training.read(data, ignore=ignore, types=types, label=label, normal=normal, group=group, **options)
+    if count := int(share * len(training.values) + 1e-9):
+        held = _hold_out(training, template, context, every_row=True)
+        order = np.argsort(-_oddness(training, held, context)[0], kind="stable")
+        dropped = training.name_rows(order[:count])
+        training = training.only(np.sort(order[count:]))
+        training.notices.append(
+            f"Trimmed the {count:,} oddest training rows ({dropped}). If they were in fact normal, "
+            f"the false-alarm rate can exceed the promise by up to {percent(share)}."
+        )
+    return fit_training(training, template, rate, context, screen=not count)
 
-    cross_fit = len(values) <= template.cross_fit_rows
-    plan = holdout.plan(values, context.random(), cross_fit=cross_fit)
-    limits = Limits.fit(values, schema.fields)
-    scorer, scores, kinds = _hold_out(values, schema.fields, template, plan, context, cross_fit=cross_fit)
-    escalation = Escalation.fit(kinds, scores, rate)
-    method = "cross-fitting" if cross_fit else "split"
-    calibration = Calibration.of(escalation.apply(scores, kinds), plan.independent, method)
 
-    examples = Examples.fit(scorer, values, context)
+def fit_training(training: Training, template: Detector, rate: float, context: Context, *, screen: bool) -> Model:
+    """`fit` on a table that is already read. With `screen`, a notice names rows that look out of place."""
+    values, fields = training.values, training.schema.fields
+    held = _hold_out(training, template, context)
+    escalation = Escalation.fit(held.kinds, held.scores, rate)
+    calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method)
     notices = [*training.notices, *filter(None, [calibration.shortfall(rate)])]
-    threshold = calibration.threshold(rate)
+    if screen and len(odd := _oddness(training, held, context)[1]):
+        notices.append(
+            f"{len(odd):,} training row(s) look far out of place ({training.name_rows(odd)}). Anomalies in the "
+            "training data hide their like and raise the threshold: check them, or drop them with --trim."
+        )
     return Model(
-        schema,
-        scorer,
-        limits,
-        escalation,
-        calibration,
-        examples,
-        rate,
-        threshold,
-        len(values),
-        int(seed),
-        notices,
+        schema=training.schema,
+        scorer=held.scorer,
+        limits=Limits.fit(values, fields),
+        escalation=escalation,
+        calibration=calibration,
+        examples=Examples.fit(held.scorer, values, context),
+        profile=Profile.fit(values, fields),
+        false_alarm_rate=rate,
+        threshold=calibration.threshold(rate),
+        tuning=None,
+        training_rows=len(values),
+        seed=int(context.seed),
+        notices=notices,
     )
 
 
-def _hold_out(
-    values: Floats,
-    fields: list[Field],
-    detector: Detector,
-    plan: holdout.Plan,
-    context: Context,
-    *,
-    cross_fit: bool,
-) -> tuple[Scorer, Floats, Kinds]:
-    """The fit to ship, and the scores and breaches of rows under fits that did not see them."""
-    scores, kinds = [], []
+@dataclass(frozen=True)
+class _HeldOut:
+    """The fit to ship, and the scores and breaches of `rows` under fits that did not see them."""
+
+    scorer: Scorer
+    rows: Ints
+    scores: Floats
+    kinds: Kinds
+    independent: int
+    method: str
+
+
+def _hold_out(training: Training, template: Detector, context: Context, *, every_row: bool = False) -> _HeldOut:
+    values, fields = training.values, training.schema.fields
+    cross_fit = len(values) <= template.cross_fit_rows or (every_row and template.cross_fit_rows > 0)
+    plan = holdout.plan(values, training.groups, context.random(), cross_fit=cross_fit, every_row=every_row)
     folds = [held for held in plan.folds if len(held)] if cross_fit else plan.folds
-    steps = len(folds) + cross_fit
+    scores, kinds, steps = [], [], len(folds) + cross_fit
     for done, held in enumerate(folds):
         context.progress("Fitting", done, steps)
         rest = np.delete(values, held, axis=0)
-        scorer = Scorer.fit(rest, fields, detector, context)
+        scorer = Scorer.fit(rest, fields, template, context)
         scores.append(scorer.score(values[held]))
         kinds.append(Limits.fit(rest, fields).check(values[held]))
     if cross_fit:
         context.progress("Fitting", steps - 1, steps)
-        scorer = Scorer.fit(values, fields, detector, context)
+        scorer = Scorer.fit(values, fields, template, context)
     scores.append(scorer.score(values[plan.staples]))  # by the shipped fit, so that new copies tie with them
     kinds.append(np.zeros((len(plan.staples), len(fields)), np.uint8))
     context.progress("Fitting", steps, steps)
-    return scorer, np.concatenate(scores), np.concatenate(kinds)
+    method = ("cross-fitting" if cross_fit else "split") + ("" if training.groups is None else " by group")
+    rows = np.concatenate([*folds, plan.staples])
+    return _HeldOut(scorer, rows, np.concatenate(scores), np.concatenate(kinds), plan.independent, method)
+
+
+def _oddness(training: Training, held: _HeldOut, context: Context) -> tuple[Floats, Ints]:
+    """How out of place each training row is, and the rows that clearly are, the worst first.
+
+    Held-out scores see fine faults; the `samples` detector also sees faults that come in groups.
+    """
+    scorer = replace(held.scorer, detector=Samples())
+    sample = context.random().permutation(len(training.values))[:20_000]
+    scorer.detector.fit(scorer.features.encode(training.values[sample]), context)
+    coarse = scorer.score(training.values, lambda _, done, total: context.progress("Checking the rows", done, total))
+    height, clear = heights(coarse), standing_out(coarse)
+    height[held.rows] = np.maximum(height[held.rows], heights(held.scores))
+    clear[held.rows] |= standing_out(held.scores)
+    odd = np.flatnonzero(clear & (height > WORTH_NAMING))
+    return height, odd[np.argsort(-height[odd], kind="stable")]

@@ -21,24 +21,25 @@ class Plan:
     independent: int
 
 
-def plan(values: Floats, random: np.random.Generator, *, cross_fit: bool) -> Plan:
+def plan(values: Floats, groups: Ints | None, random: np.random.Generator, *, cross_fit: bool, every_row: bool) -> Plan:
     """Split rows into folds.
 
     A row whose copy stays in training scores too well, unless fresh rows have copies there too. So
-    copies share a fold, except those that chance explains: staples, and rows of common values.
+    copies share a fold, except those that chance explains: staples, and rows of common values. If
+    there are `groups`, it is they that share a fold.
     """
     n = len(values)
     first, rank = copies(values)
     count = np.bincount(first, minlength=n)[first]
     few = (rank == 0).sum() <= 1 / STAPLE_SHARE
     staple = (few | (count > STAPLE_SHARE * n)) & (count >= min(STAPLE_COUNT, n))
-    unit = np.where(staple | _likely_by_chance(values, count), np.arange(n), first)
+    unit = np.where(staple | _likely_by_chance(values, count), np.arange(n), first) if groups is None else groups
 
     units, unit = np.unique(unit, return_inverse=True)
     position = random.permutation(len(units))[unit]
     k = min(FOLDS_IF_SCARCE if cross_fit and len(units) < SCARCE else FOLDS, len(units))
-    k = max(k, -(-n // MOST))
-    taken = min(k, -(-ENOUGH * k // len(units))) if cross_fit else 1
+    k = k if every_row else min(max(k, -(-n // MOST)), len(units))
+    taken = (k if every_row else min(k, -(-ENOUGH * k // len(units)))) if cross_fit else 1
     fold = position % k
     folds = [np.flatnonzero((fold == i) & ~staple) for i in range(taken)]
     return Plan(folds, np.flatnonzero((fold < taken) & staple), len(np.unique(unit[fold < taken])))

@@ -1,26 +1,33 @@
 """A fitted model: it scores, decides and explains, and never changes while it does."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from offbeat import storage
-from offbeat.arrays import Bools, Floats
+from offbeat.arrays import Floats, Ints
 from offbeat.attribution import Examples
 from offbeat.breaches import Breach, Escalation, Limits
-from offbeat.calibration import Calibration, check_rate, discoveries, percent
+from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
-from offbeat.detection import Detection, Frame
+from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector
 from offbeat.encoders.schema import Cells, Schema
 from offbeat.errors import OffbeatError
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions, Table
+from offbeat.kernels.copies import copies
+from offbeat.labels import Label
+from offbeat.profile import Profile
 from offbeat.reasons import Explainer
 from offbeat.scorer import Scorer
+from offbeat.training import LEAST_ROWS
+
+if TYPE_CHECKING:
+    from offbeat.evaluation.judging import Evaluation
 
 
 @storage.stored("model")
@@ -34,11 +41,13 @@ class Model:
     escalation: Escalation
     calibration: Calibration
     examples: Examples
-    false_alarm_rate: float
+    profile: Profile
+    false_alarm_rate: float  # as asked, or as expected of a tuned threshold
     threshold: float
+    tuning: Tuning | None
     training_rows: int
     seed: int
-    notices: list[str] = field(default_factory=list)  # what `fit` had to say
+    notices: list[str]  # what the call that made it had to say
 
     def __repr__(self) -> str:
         return (
@@ -51,9 +60,14 @@ class Model:
         """The fitted detector, which takes encoded arrays."""
         return self.scorer.detector
 
+    @property
+    def promised_rate(self) -> float:
+        """The false-alarm rate that the threshold keeps to: the one asked for, if there were rows enough."""
+        return self.calibration.promised(self.false_alarm_rate)
+
     def read(self, data: Data, **options: Unpack[ReadOptions]) -> Table:
         """Read data once, to pass it to several methods."""
-        return read_table(data, [column.name for column in self.schema.scored], **options)
+        return read_table(data, self.schema.names, **options)
 
     def score(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Floats:
         """The anomaly score of each row; higher is more anomalous."""
@@ -106,23 +120,117 @@ class Model:
         if fdr is not None and false_alarm_rate is not None:
             raise OffbeatError("Give a false-alarm rate or a false discovery rate, not both.")
         fdr = None if fdr is None else check_rate(fdr, "The false discovery rate")
-        rate = self.false_alarm_rate if false_alarm_rate is None else check_rate(false_alarm_rate)
+        rate = None if false_alarm_rate is None else check_rate(false_alarm_rate)
         table = self.read(data, **options)
         cells = self.schema.read(table)
-        scores = self.score_cells(cells, progress)
-        p_values = self.calibration.p_values(scores)
+        return self.detection(table, cells, self.score_cells(cells, progress), rate=rate, fdr=fdr, progress=progress)
 
-        flagged: Bools = scores > (self.threshold if false_alarm_rate is None else self.calibration.threshold(rate))
-        notices = [self.calibration.shift(int(flagged.sum()), len(scores), rate)]
+    def detection(
+        self,
+        table: Table,
+        cells: Cells,
+        scores: Floats,
+        *,
+        rate: float | None = None,
+        fdr: float | None = None,
+        explained: Ints | None = None,
+        progress: Progress = silent,
+    ) -> Detection:
+        """Decide on rows that are already scored, and explain the rows `explained`, or else all alarms."""
+        calibration, p_values = self.calibration, self.calibration.p_values(scores)
+        threshold = self.threshold if rate is None else calibration.threshold(rate)
+        rate, flagged = rate or self.false_alarm_rate, scores > threshold
+        notices = [*table.notices, calibration.shift(int(flagged.sum()), len(scores), rate)]
         if fdr is None:
-            rule = f"at a false-alarm rate of {percent(self.calibration.promised(rate))}"
-            notices.append(self.calibration.shortfall(rate))
+            rule = f"at a false-alarm rate of {percent(calibration.promised(rate))}"
+            notices.append(calibration.shortfall(rate))
         else:
-            rule = f"at a false discovery rate of {percent(fdr)}"
-            flagged = discoveries(p_values, fdr)
-            notices.append(None if flagged.any() else self.calibration.discovery_floor(len(scores), fdr))
-        explanation = self.explainer.explain(cells, np.flatnonzero(flagged), progress)
-        return Detection.of(table, cells, scores, p_values, flagged, explanation, rule, [*table.notices, *notices])
+            rule, flagged = f"at a false discovery rate of {percent(fdr)}", discoveries(p_values, fdr)
+            notices.append(None if flagged.any() else calibration.discovery_floor(len(scores), fdr))
+        return Detection(
+            table=table,
+            cells=cells,
+            scores=scores,
+            p_values=p_values,
+            flagged=flagged,
+            explanation=self.explainer.explain(
+                cells, np.flatnonzero(flagged) if explained is None else explained, progress
+            ),
+            rule=rule,
+            threshold=threshold if fdr is None else lowest_cut(scores, flagged),
+            promised_rate=calibration.promised(rate) if fdr is None else None,
+            normal_scores=calibration.scores,
+            explainer=self.explainer,
+            profile=self.profile,
+            notices=list(filter(None, notices)),
+        )
+
+    def evaluate(
+        self,
+        labelled: Data,
+        label: Label,
+        *,
+        normal: object = None,
+        cost_miss: float | None = None,
+        cost_false_alarm: float | None = None,
+        prevalence: float | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ReadOptions],
+    ) -> "Evaluation":
+        """Measure the ranking and the threshold on labelled rows.
+
+        `label` is a column's name or an array; 0 or false is normal, unless `normal` names that value.
+        `prevalence` is the share of anomalies in real traffic, if the labelled rows have another.
+        """
+        from offbeat.evaluation import judging  # it builds on this module
+
+        costs = judging.Costs(cost_miss, cost_false_alarm, prevalence)
+        data = judging.Labelled.read(self.schema, self.read(labelled, **options), label, normal)
+        return judging.evaluate(self, data, costs, progress)
+
+    def tune(self, labelled: Data, label: Label, **options: Any) -> "Model":
+        """A new model with the threshold of least cost on labelled rows, or of best F1 without costs.
+
+        It takes the keywords of `evaluate`. The new model's `tuning` has the outcome before and after.
+        """
+        from offbeat.evaluation import judging
+
+        evaluation = self.evaluate(labelled, label, **options)
+        return judging.tune(self, evaluation.curve, evaluation.detection.table.notices)
+
+    def calibrate(
+        self,
+        recent_normal: Data,
+        *,
+        false_alarm_rate: float | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ReadOptions],
+    ) -> "Model":
+        """A new model whose p-values and threshold come from normal rows that it was not fitted on."""
+        rate = self.false_alarm_rate if false_alarm_rate is None else check_rate(false_alarm_rate)
+        table = self.read(recent_normal, **options)
+        values = self.schema.read(table).values
+        if len(values) < LEAST_ROWS:
+            raise OffbeatError(f"{table.source} has only {len(values)} row(s); a false-alarm rate of 1% needs 99.")
+        scores, kinds = self.scorer.score(values, progress), self.limits.check(values)
+        escalation = Escalation.fit(kinds, scores, rate)  # a breach that has become usual stops forcing alarms
+        calibration = Calibration.of(
+            escalation.apply(scores, kinds), int((copies(values)[1] == 0).sum()), "recent data"
+        )
+        notices = [
+            *table.notices,
+            calibration.shortfall(rate),
+            "The tuned threshold was replaced." if self.tuning else None,
+        ]
+        return replace(
+            self,
+            escalation=escalation,
+            calibration=calibration,
+            false_alarm_rate=rate,
+            threshold=calibration.threshold(rate),
+            tuning=None,
+            notices=list(filter(None, notices)),
+        )
 
     def score_cells(self, cells: Cells, progress: Progress = silent) -> Floats:
         """`score` for a table that the schema has read."""
@@ -147,9 +255,11 @@ class Model:
             "training_rows_held": len(self.detector.kept_rows()),
             "group_averages_held": 0 if self.examples.averages is None else len(self.examples.averages),
             "false_alarm_rate": rate,
-            "promised_rate": self.calibration.promised(rate),
+            "promised_rate": self.promised_rate,
             "rate_interval_90": list(self.calibration.interval(rate)),
             "threshold": self.threshold,
+            "threshold_origin": self.tuning.describe() if self.tuning else "set by the false-alarm rate",
+            "tuning": self.tuning and asdict(self.tuning),
             "calibration": self.calibration.method,
             "held_out_rows": len(self.calibration.scores),
             "forced_alarms": [kind.label for kind in Breach if self.escalation.levels[kind].any()],

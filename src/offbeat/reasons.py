@@ -20,7 +20,7 @@ MOST_NAMED = 3
 MINOR = 0.1  # a field is not named if it explains less than this share of what the first one does
 SCHEMA = {
     "row": pl.Int64, "rank": pl.Int64, "column": pl.String, "value": pl.String, "expected": pl.String,
-    "contribution": pl.Float64, "breach": pl.String, "text": pl.String,
+    "contribution": pl.Float64, "breach": pl.String, "text": pl.String, "field": pl.Int64,
 }  # fmt: skip
 
 
@@ -56,6 +56,8 @@ class Explainer:
 
         forced = np.take_along_axis(forcing, suspects.fields, axis=1)
         telling = (suspects.drops > 0) & (suspects.drops >= MINOR * suspects.drops[:, :1])
+        odd_anyway = suspects.scores / self.scorer.detector.unit() > self.escalation.ceiling
+        telling &= (odd_anyway | ~forced.any(axis=1))[:, None]  # else the breach is the whole story
         telling[:, 0] |= ~forced.any(axis=1)
         order = np.argsort(~forced, axis=1, kind="stable")  # a breach that forced the alarm comes first
         named = np.take_along_axis(forced | telling, order, axis=1)
@@ -78,6 +80,7 @@ class Explainer:
                     row=rows[where],
                     rank=rank[at, place][mine],
                     column=pl.lit(self.fields[j].column),
+                    field=pl.lit(int(j), pl.Int64),
                     contribution=suspects.drops[picked][mine] / self.scorer.detector.unit(),
                 )
             )
@@ -93,7 +96,7 @@ class Explainer:
         for text, value, usual, kind in zip(
             written.to_list(), values.tolist(), expected.tolist(), kinds.tolist(), strict=True
         ):
-            own, other = _show(field, value, text), _show_expected(field, usual, value)
+            own, other = in_words(field, value, text), _show_expected(field, usual, value)
             shown = _quote(own or "") if field.kind == "category" else own
             if kind == Breach.UNREADABLE:
                 noun = "usable number" if field.kind == "number" else "date or time"
@@ -103,7 +106,7 @@ class Explainer:
             elif kind == Breach.NEW_CATEGORY:
                 sentence = f"{name} {shown} never seen"
             elif self.limits.constant[j] and kind:
-                other = _number(float(self.limits.low[j]))
+                other = _measure(field, float(self.limits.low[j]), 12)
                 sentence = f"{name} {shown} (always {other} in training)"
             else:
                 if other is None:
@@ -119,21 +122,26 @@ def _quote(text: str) -> str:
     return json.dumps(text if len(text) <= 60 else text[:57] + "...", ensure_ascii=False)
 
 
-def _number(value: float, digits: int = 12) -> str:
+def _number(value: float, digits: int) -> str:
     """
-    >>> _number(5133876.0), _number(243.7, 2), _number(0.1 + 0.2)
+    >>> _number(5133876.0, 12), _number(243.7, 2), _number(0.1 + 0.2, 12)
     ('5133876', '240', '0.3')
     """
     return f"{float(f'{value:.{digits}g}') + 0.0:.15g}"
 
 
-def _show(field: Field, value: float, written: object) -> str | None:
+def _measure(field: Field, value: float, digits: int) -> str:
+    return f"{_number(100 * value, digits)}%" if field.unit == "%" else _number(value, digits)
+
+
+def in_words(field: Field, value: float, written: object) -> str | None:
+    """A field's value as people write it; None if it is empty."""
     if math.isnan(value):
         return None
     if math.isinf(value) or field.kind == "category":
         return str(written).strip()
     if field.kind == "number":
-        return _number(value, 15 if value.is_integer() or abs(value) > 1e4 else 7)
+        return _measure(field, value, 15 if value.is_integer() or abs(value) > 1e4 else 7)
     if field.kind == "weekday":
         return field.labels[round(value) % 7]
     minutes = int(value + 0.5) // 60
@@ -147,7 +155,7 @@ def _show_expected(field: Field, usual: float, value: float) -> str | None:
     if field.kind == "category":
         return field.labels[int(usual)] if usual < len(field.labels) else None
     if field.kind != "number":
-        return _show(field, usual, None)
+        return in_words(field, usual, None)
     gap = abs(value - usual)
     digits = math.ceil(math.log10(abs(usual) / gap)) + 1 if usual and 0 < gap < math.inf else 3
-    return _number(usual, min(max(digits, 2), 15))
+    return _measure(field, usual, min(max(digits, 2), 15))

@@ -6,39 +6,21 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from offbeat.arrays import Bools, Floats
 from offbeat.attribution import Examples
 from offbeat.breaches import Escalation, Limits
 from offbeat.context import Context, Progress, silent
-from offbeat.detection import Detection, Frame
+from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector, create
 from offbeat.errors import OffbeatError
 from offbeat.io.read import Data
 from offbeat.io.table import ReadOptions
+from offbeat.oddness import standing_out
+from offbeat.profile import Profile
 from offbeat.reasons import Explainer
 from offbeat.scorer import Scorer
 from offbeat.training import Training
 
 SHOWN = 10  # the oddest rows are explained even if they are not flagged
-
-
-def standing_out(scores: Floats) -> Bools:
-    """The rows beyond a far fence, or above a clear gap in the top eighth of the scores.
-
-    Scores are compared as heights h = log(1 + (s - lowest) / unit), the unit being the median's own
-    distance from the lowest, or a quarter of the median if that is more. The fence is the 90th
-    percentile of h plus twice its distance from the median, and 0.4 at least. A gap is a step of 0.7 that
-    is also eight times what the thinning of the tail would explain.
-    """
-    above = scores - scores.min()
-    heights = np.log1p(above / (max(np.median(above), abs(np.median(scores)) / 4) or above.mean() or 1))
-    median, upper, tail = np.quantile(heights, [0.5, 0.75, 0.9])
-    cut = tail + max(2 * (tail - median), 0.4)
-    top = np.sort(heights)[::-1][: len(heights) // 8 + 1]
-    usual_steps = (upper - median) / np.log(2) / np.arange(1, len(top))
-    if len(gaps := np.flatnonzero(-np.diff(top) > np.maximum(8 * usual_steps, 0.7))):
-        cut = min(cut, top[gaps[-1] + 1])
-    return np.asarray(heights > cut)
 
 
 def survey(
@@ -59,7 +41,7 @@ def survey(
     template = create("samples" if isinstance(detector, str) and detector == "auto" else detector, settings)
     context = Context(seed=seed, progress=progress)
     training = Training.read(data, ignore=ignore, types=types, **options)
-    values, fields = training.cells.values, training.schema.fields
+    values, fields = training.values, training.schema.fields
     scorer, limits = Scorer.fit(values, fields, template, context), Limits.fit(values, fields)
     scores, kinds = scorer.score(values, progress), limits.check(values)
     flagged, unreadable = standing_out(scores), kinds.any(axis=1)  # no other breach can occur among the rows fitted
@@ -71,7 +53,18 @@ def survey(
     explainer = Explainer(fields, scorer, limits, escalation, Examples.fit(scorer, values, context))
     explanation = explainer.explain(training.cells, np.union1d(np.flatnonzero(flagged), ranked[:SHOWN]), progress)
     rule = "as standing far out from the rest" if top is None else "as the oddest"
-    return Detection.of(training.table, training.cells, scores, None, flagged, explanation, rule, training.notices)
+    return Detection(
+        table=training.table,
+        cells=training.cells,
+        scores=scores,
+        flagged=flagged,
+        explanation=explanation,
+        rule=rule,
+        threshold=lowest_cut(scores, flagged),
+        explainer=explainer,
+        profile=Profile.fit(values, fields),
+        notices=training.notices,
+    )
 
 
 def scan(data: Data, detector: str | Detector = "auto", **options: Any) -> Frame:

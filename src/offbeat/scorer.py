@@ -1,7 +1,7 @@
 """One fit of an encoder and a detector to some rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Scorer:
     def fit(cls, values: Floats, fields: list[Field], detector: Detector, context: Context) -> "Scorer":
         """Fit both parts to `values` alone; `detector` itself is left as it is."""
         features = Features.fit(values, fields)
-        return cls(features, detector.configured().fit(features.encode(values), context))
+        return cls(features, detector.configured().fit(features.encode(values), replace(context, zeros=features.zeros)))
 
     def score(self, values: Floats, progress: Progress = silent) -> Floats:
         """One score for each row."""

@@ -53,6 +53,8 @@ def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         return {"array": path}
     if isinstance(value, list):
         return [_pack(item, f"{path}.{i}", arrays) for i, item in enumerate(value)]
+    if isinstance(value, dict):
+        return {"mapping": {key: _pack(item, f"{path}.{key}", arrays) for key, item in value.items()}}
     if type(value) not in _tags:
         raise OffbeatError(
             f"This model cannot be saved: it holds a {type(value).__name__}, which is not part of Offbeat."
@@ -68,6 +70,8 @@ def _unpack(node: Any, arrays: dict[str, Any]) -> Any:
         return node
     if "float" in node:
         return float(node["float"])
+    if "mapping" in node:
+        return {key: _unpack(item, arrays) for key, item in dict(node["mapping"]).items()}
     if "array" in node:
         return arrays[node["array"]]
     if node["type"] not in _classes:

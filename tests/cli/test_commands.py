@@ -7,7 +7,7 @@ import sys
 
 import polars as pl
 import pytest
-from samples import changed, payments
+from samples import changed, labelled, payments
 
 import offbeat
 
@@ -76,6 +76,8 @@ def test_a_closed_pipe_ends_quietly(run, tmp_path):
         ("detect new.csv m.offbeat", "not an Offbeat model"),
         ("detect m.offbeat new.csv --fdr 0.1 --false-alarm-rate 0.1", "not both"),
         ("fit new.csv -o x --set n_neighbors", "NAME=VALUE"),
+        ("detect m.offbeat new.csv --report new.csv", "is an input"),
+        ("scan new.csv -o a.csv --report a.csv", "its own name"),
     ],
 )
 def test_an_error_is_one_line_and_changes_no_file(run, tmp_path, line, message):
@@ -115,3 +117,28 @@ def test_scan(run, tmp_path, fresh):
     assert re.search(r"\n +5 .* yes +balance 90000", run("scan mixed.csv -o out.parquet --top 3").stdout)
     written = pl.read_parquet(tmp_path / "out.parquet")
     assert (written["is_anomaly"].sum(), written["id"][0], written["balance"][4]) == (3, "01200", 90_000)
+
+
+def test_evaluate_tune_calibrate(run, tmp_path, model):
+    labelled().write_csv(tmp_path / "dev.csv")
+    figures = json.loads(run("evaluate m.offbeat dev.csv --label kind --normal ok --json --report page.html").stdout)
+    assert figures["auroc"] == pytest.approx(model.evaluate(labelled(), "fraud").auroc)
+    assert "ROC curve" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert re.search(r"hidden +30 ", run("evaluate m.offbeat dev.csv --label kind --normal ok").stdout)
+
+    tuned = run("tune m.offbeat dev.csv --label fraud --cost-miss 50 --cost-false-alarm 1 -o tuned.offbeat")
+    before, after = re.search(r"\n +cost +([\d,]+) +([\d,]+)", tuned.stdout).groups()
+    assert int(after.replace(",", "")) < int(before.replace(",", ""))
+    assert "tuned for the least cost" in run("info tuned.offbeat").stdout
+    assert "400 rows" in run("calibrate tuned.offbeat new.csv --false-alarm-rate 0.05 -o recent.offbeat").stdout
+    assert "on recent normal rows" in run("info recent.offbeat").stdout
+
+
+def test_compare(run, tmp_path):
+    labelled().drop("kind").write_csv(tmp_path / "dev.csv")
+    done = run(
+        "compare new.csv dev.csv --label fraud --detector pca --detector lof --grid n_components=1:30 -o best.offbeat"
+    )
+    assert "pca: average precision by n_components" in done.stdout
+    assert "optimistic" in done.stderr
+    assert f", {offbeat.load(tmp_path / 'best.offbeat').detector.name} " in done.stdout.split("\n")[0]

@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -132,3 +133,17 @@ def test_nights_and_weekends_stand_out_from_office_hours():
     assert reasons[0] == ""
     assert reasons[1].startswith("when 03:00 (expected about")
     assert reasons[2].startswith("when Sunday never seen")
+
+
+@pytest.mark.parametrize(("spell", "typo"), [("{:,}".format, "50,00"), (lambda v: f"{v / 1000:.3f}", "1,2")])
+def test_one_mistyped_cell_does_not_change_how_others_are_read(spell, typo):
+    rows = with_column("p", [spell(4000 + i * 37 % 900) for i in range(200)])
+    model = offbeat.fit(rows, decimal=".")
+    assert model.score(changed(rows[:9], p=typo))[1:] == pytest.approx(model.score(rows[:9])[1:])
+
+
+def test_a_breach_is_the_whole_reason_and_percentages_stay_so():
+    model = offbeat.fit(with_column("load", [f"{40 + i * 7 % 20}%" for i in range(300)]))
+    reasons = model.detect({"x0": ["oops", "0"], "x1": [0.3, 0.0], "load": ["50%", "195%"]})["reason"]
+    assert reasons[0] == 'x0 "oops" is not a usable number'
+    assert re.match(r"load 195% \(expected about \d\d%\)", reasons[1])

@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import unicodedata
-from datetime import UTC
+from datetime import UTC, datetime, time, timedelta
 
 import numpy as np
 import openpyxl
@@ -178,6 +178,14 @@ def test_other_encodings_need_the_option(same_as_clean, saved, encoding):
         ("kind,n\ntotal,1\npart,2\npart,3\ntotal,4\n", ["kind", "n"], 4),
         ("size,n\nm,\nl,2\ns,3\nm,4\ns,1\n", ["size", "n"], 5),
         ("a,b,c\n1,,\n2,,\n3,4,5\n", ["a", "b", "c"], 3),
+        ("Pump report,2024\na,b\n1,2\n3,4\n5,6\n", ["a", "b"], 3),
+        ("Temperature log\ntemp\n1\n2\n3\n", ["temp"], 3),
+        ("# made by x, y\na,b\n1,2\n3,4\n5,6\n", ["a", "b"], 3),
+        ("# a b\n1.5 2\n3.5 9\n2.5 4\n", ["a", "b"], 3),
+        ("full name,v,v\nbob,NA,?\nann,1,2\ncy,3,4\ndi,5,6\n", ["full name", "v", "v (2)"], 4),
+        ("a,b\n(null),(null)\n1,2\n3,4\n5,6\n", ["a", "b"], 4),
+        ("store,2024-01,2024-02\nx,5,3\ny,2,2\n", ["store", "2024-01", "2024-02"], 2),
+        ("s,63,125,250,500\nx,5,3,4,4\ny,2,2,1,9\n", ["s", "63", "125", "250", "500"], 2),
         ("name,city\nAnn,Rome\nBo,Oslo\n", ["name", "city"], 2),
     ],
 )
@@ -223,3 +231,30 @@ def test_a_workbook_keeps_every_digit(tmp_path):
 def test_nested_records_are_scored_by_member():
     model = offbeat.fit([{"device": {"load": x, "os": "a"}, "tags": [1]} for x in cloud(100)["x0"]])
     assert model.detect([{"device": {"load": 0.0, "os": "b"}}])["reason"][0] == 'device.os "b" never seen'
+
+
+def test_json_values_of_mixed_types_lose_nothing(saved):
+    frame = read_table(saved('{"o": {"x": 10}, "l": [1, 2]}\n{"o": {"x": 9.5}, "l": [1.5]}\n', "a.jsonl")).frame
+    assert frame.to_dict(as_series=False) == {"o": [{"x": 10}, {"x": 9.5}], "l": ["[1, 2]", "[1.5]"]}
+    model = offbeat.fit([{"o": {"x": x}} for x in cloud(100)["x0"]])
+    assert model.detect([{"o": None}])["reason"][0].startswith("o.x is empty")
+
+
+def test_pandas_numbered_columns_and_single_rows():
+    frame = pd.DataFrame(cloud(100, 3).to_numpy() + np.array([0, 100, 1000]))
+    assert np.array_equal(offbeat.fit(frame).score(frame[[2, 1, 0]]), offbeat.fit(frame).score(frame))
+    frame.columns = ["*", "^a.*$", "c"]
+    assert offbeat.fit(frame).score(frame.iloc[3]) == pytest.approx(offbeat.fit(frame).score(frame)[3])
+
+
+def test_an_empty_row_inside_a_table_is_mentioned(saved):
+    assert "1 empty row" in read_table(saved("a,b\n1,2\n,\n3,4\n,\n\n")).notices[0]
+
+
+def test_a_workbook_keeps_its_types(tmp_path):
+    row = {"at": time(0, 5), "day": datetime(2024, 3, 1, 8), "ok": True, "took": timedelta(hours=30)}
+    book = openpyxl.Workbook()
+    for cells in (row, row.values(), row.values()):
+        book.active.append(list(cells))
+    book.save(tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx").frame.row(0, named=True) == row

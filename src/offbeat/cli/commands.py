@@ -8,12 +8,16 @@ import click
 from click import argument, option
 
 import offbeat
+from offbeat.cli import judging
 from offbeat.cli import options as shared
 from offbeat.cli.options import PATH
 from offbeat.cli.terminal import columns, note, progress
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    commands=[judging.evaluate, judging.tune, judging.compare, judging.calibrate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(offbeat.__version__, message="offbeat %(version)s")
 def app() -> None:
     """Learn from normal data; flag what differs in new data, at the false-alarm rate you ask for, and say why.
@@ -27,30 +31,35 @@ def demo() -> None:
     """Run the main job on bundled real data."""
     from offbeat.cli import demo, show
 
-    with progress() as report:
-        lines = demo.run(report)
+    with progress() as watch:
+        lines = demo.run(watch)
     show.out(*lines)
 
 
 @app.command()
-@argument("normal", type=PATH)
-@option("--output", "-o", type=PATH, required=True, metavar="MODEL", help="The model file to write.")
-@option("--false-alarm-rate", default=0.01, show_default=True, metavar="SHARE", help="Of normal rows, to be flagged.")
-@shared.learning
+@argument("data", metavar="NORMAL", type=PATH)
+@shared.model_output(required=True)
+@shared.rate
+@shared.detector
+@shared.typing
+@shared.labelling(required=False)
+@shared.group
+@option("--trim", default=0.0, metavar="SHARE", help="Drop this share of the rows, the most out of place.")
 @shared.reading
-def fit(normal: Path, output: Path, **options: Any) -> None:
+def fit(data: Path, output: Path, **options: Any) -> None:
     """Learn a model from normal rows."""
     from offbeat.calibration import percent
-    from offbeat.cli import show
-    from offbeat.io.atomic import check_target
+    from offbeat.cli import deliver, show
 
-    check_target(output, normal)
-    with progress() as report:
-        model = offbeat.fit(normal, progress=report, **options)
+    deliver.check_outputs([output], [data])
+    with progress() as watch:
+        model = offbeat.fit(data, progress=watch, **options)
     model.save(output)
-    show.out(f"Read {model.training_rows:,} rows. Columns (--type overrides):", *show.column_lines(model, most=100))
+    show.out(
+        f"Trained on {model.training_rows:,} rows. Columns (--type overrides):", *show.column_lines(model, most=100)
+    )
     note(model.notices)
-    promised = percent(model.calibration.promised(model.false_alarm_rate))
+    promised = percent(model.promised_rate)
     show.out(f"Wrote {output}: {model.detector.name}, which flags about {promised} of normal rows.")
 
 
@@ -58,42 +67,44 @@ def fit(normal: Path, output: Path, **options: Any) -> None:
 @shared.model_file
 @argument("data", type=PATH)
 @shared.results
+@shared.report
 @option("--false-alarm-rate", type=float, metavar="SHARE", help="Replaces the model's rate.")
 @option("--fdr", type=float, metavar="SHARE", help="Instead, bound the share of the alarms that are false.")
 @shared.reading
-def detect(model_file: Path, data: Path, output: Path | None, **options: Any) -> None:
+def detect(model_file: Path, data: Path, output: Path | None, report: Path | None, **options: Any) -> None:
     """Flag the rows that differ from normal, with reasons.
 
     Without -o, a terminal gets the top alarms and a pipe gets every row as CSV.
     """
-    from offbeat.cli import show
+    from offbeat.cli import deliver
 
-    show.check_results_target(output, model_file, data)
+    deliver.check_outputs([report], [model_file, data], output)
     model = offbeat.load(model_file)
-    with progress() as report:
-        found = model.examine(data, progress=report, **options)
-    show.deliver(found, output)
+    with progress() as watch:
+        found = model.examine(data, progress=watch, **options)
+    deliver.results(found, output, report)
 
 
 @app.command()
 @argument("data", type=PATH)
 @shared.results
+@shared.report
 @option("--top", type=int, metavar="N", help="Flag the N oddest rows.")
-@shared.learning
+@shared.detector
+@shared.typing
 @shared.reading
-def scan(data: Path, output: Path | None, **options: Any) -> None:
+def scan(data: Path, output: Path | None, report: Path | None, **options: Any) -> None:
     """Rank the odd rows of a file that may not be clean.
 
     No false-alarm rate is promised. Rows are flagged if their scores lie beyond a far fence or above a
     clear gap, which in a clean file is almost none.
     """
-    from offbeat.cli import show
-    from offbeat.scanning import survey
+    from offbeat.cli import deliver
 
-    show.check_results_target(output, data)
-    with progress() as report:
-        found = survey(data, progress=report, **options)
-    show.deliver(found, output)
+    deliver.check_outputs([report], [data], output)
+    with progress() as watch:
+        found = offbeat.survey(data, progress=watch, **options)
+    deliver.results(found, output, report)
 
 
 @app.command()

@@ -22,7 +22,8 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def _pairs(_: click.Context, parameter: click.Parameter, given: Iterable[str]) -> dict[str, str]:
+def pairs(_: click.Context, parameter: click.Parameter, given: Iterable[str]) -> dict[str, str]:
+    """KEY=VALUE arguments as a dictionary."""
     result = {}
     for text in given:
         key, equals, value = text.rpartition("=")
@@ -39,13 +40,41 @@ results = option(
     help="Where to write every row. The suffix picks the format; - is CSV on standard output.",
 )  # fmt: skip
 
-#: These two groups arrive as the library's own keywords.
-learning = _together(
+report = option("--report", type=PATH, metavar="PAGE.html", help="Also write a self-contained page.")
+
+
+def model_output(*, required: bool) -> Callable[[F], F]:
+    return option("--output", "-o", type=PATH, required=required, metavar="MODEL", help="The model file to write.")
+
+
+# The options below arrive as the library's own keywords.
+
+
+def labelling(*, required: bool) -> Callable[[F], F]:
+    use = "The column that says which rows are anomalies." if required else "Train on this column's normal rows only."
+    return _together(
+        option("--label", required=required, metavar="COL", help=use),
+        option("--normal", metavar="VALUE", help="The label of normal rows, if not 0 or false."),
+    )
+
+
+rate = option(
+    "--false-alarm-rate", default=0.01, show_default=True, metavar="SHARE", help="Of normal rows, to be flagged."
+)
+group = option("--group", metavar="COL", help="Hold out a customer's or machine's rows together; not scored.")
+costs = _together(
+    option("--cost-miss", type=float, metavar="X", help="What a missed anomaly costs."),
+    option("--cost-false-alarm", type=float, metavar="Y", help="What a false alarm costs."),
+    option("--prevalence", type=float, metavar="SHARE", help="Of anomalies in real traffic, if not as in the file."),
+)
+detector = _together(
     option("--detector", default="auto", show_default=True, metavar="NAME", help="See `offbeat detectors`."),
-    option("--set", "settings", multiple=True, callback=_pairs, metavar="KEY=VALUE", help="A detector setting."),
+    option("--set", "settings", multiple=True, callback=pairs, metavar="KEY=VALUE", help="A detector setting."),
+)
+typing = _together(
     option("--ignore", multiple=True, metavar="COL", help="A column not to score; repeatable."),
     option(
-        "--type", "types", multiple=True, callback=_pairs, metavar="COL=TYPE",
+        "--type", "types", multiple=True, callback=pairs, metavar="COL=TYPE",
         help="number, category, boolean, timestamp, time or id; repeatable.",
     ),
     option("--seed", default=0, metavar="N", help="The same seed gives the same result."),

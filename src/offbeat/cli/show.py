@@ -1,16 +1,16 @@
 """Models and results, in words."""
 
-import os
-import sys
-from pathlib import Path
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from offbeat.calibration import percent
-from offbeat.cli.terminal import columns, note, printable, say
+from offbeat.cli.terminal import columns, printable
 from offbeat.detection import Detection
-from offbeat.errors import OffbeatError
-from offbeat.io.atomic import check_target
-from offbeat.io.write import beside, output_format, write_delimited, write_table
 from offbeat.model import Model
+
+if TYPE_CHECKING:
+    from offbeat.evaluation.comparison import Comparison
+    from offbeat.evaluation.judging import Evaluation
 
 
 def out(*lines: str) -> None:
@@ -34,7 +34,11 @@ def info_lines(model: Model) -> list[str]:
     how = {
         "cross-fitting": "cross-fitting, then a final fit on all rows (approximate)",
         "split": "a split; the calibrated fit is the one in this file",
-    }[info["calibration"]]
+        "recent data": "the fit in this file, on recent normal rows",
+    }[info["calibration"].removesuffix(" by group")] + "; groups were held out whole" * info["calibration"].endswith(
+        "group"
+    )
+    asked = "asked" if model.tuning is None else "expected"
     if held := info["training_rows_held"]:
         rows = f"yes, {held:,} rows, from which the values can be recovered: guard this file like the data"
     else:
@@ -44,10 +48,8 @@ def info_lines(model: Model) -> list[str]:
     facts = [
         ("Detector", f"{info['detector']} ({settings})"),
         ("Trained on", f"{info['training_rows']:,} rows, seed {info['seed']}"),
-        (
-            "False-alarm rate",
-            f"{percent(info['false_alarm_rate'])} asked; flags scores above {info['threshold']:.6g}",
-        ),
+        ("False-alarm rate", f"{percent(info['false_alarm_rate'])} {asked}"),
+        ("Threshold", f"{info['threshold']:.6g}, {info['threshold_origin']}"),
         ("Calibration", f"{info['held_out_rows']:,} held-out scores, by {how}"),
         (
             "Uncertainty",
@@ -70,31 +72,51 @@ def alarm_lines(found: Detection, most: int = 10) -> list[str]:
     return columns([("row", "score", third, "reason"), *rows]) if rows else []
 
 
-def check_results_target(output: Path | None, *inputs: Path) -> None:
-    """Refuse a bad output name before the work starts."""
-    if output and str(output) != "-":
-        check_target(output, *inputs)
-        output_format(output)
+def evaluation_lines(evaluation: "Evaluation") -> list[str]:
+    """Everything that `offbeat evaluate` says."""
+    matrix = [
+        ("", "flagged", "not flagged"),
+        ("anomalies", f"{evaluation.true_positives:,}", f"{evaluation.false_negatives:,}"),
+        ("normal rows", f"{evaluation.false_positives:,}", f"{evaluation.true_negatives:,}"),
+    ]
+    lines = [evaluation.verdict(), "", *columns(evaluation.figures()), "", *columns(matrix)]
+    if kinds := evaluation.by_type:
+        rows = [(kind["label"], f"{kind['rows']:,}", percent(kind["recall"])) for kind in kinds[:40]]
+        lines += ["", "Recall by type", *columns([("label", "rows", "caught"), *rows])]
+        lines += [f"  and {len(kinds) - 40:,} rarer types; --json has all"] * (len(kinds) > 40)
+    for title, worst, last in (
+        ("Worst misses", evaluation.worst_misses, "label"),
+        ("Worst false alarms", evaluation.worst_false_alarms, "reason"),
+    ):
+        shown = [(one["row"] + 1, f"{one['score']:.4g}", f"{one['p_value']:.2g}", one[last]) for one in worst[:5]]
+        lines += ["", title, *columns([("row", "score", "p-value", last), *shown])] if shown else []
+    return lines
 
 
-def deliver(found: Detection, output: Path | None) -> None:
-    """Write the results: to a file, as CSV into a pipe, or as the top alarms on a terminal."""
-    alarms, rows = int(found.results["is_anomaly"].sum()), found.results.height
-    summary = f"Flagged {alarms:,} of {rows:,} rows ({percent(alarms / rows)}) {found.rule}."
-    full = beside(found.table.frame, found.results)
-    if str(output) == "-" or (output is None and not sys.stdout.isatty()):
-        try:
-            write_delimited(full, sys.stdout.buffer)
-            sys.stdout.flush()
-        except OSError as error:
-            if "Broken pipe" not in str(error):
-                raise OffbeatError(f"Cannot write the results: {error}.") from error
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has had enough
-        say(summary)
-        note(found.notices)
-        return
-    if output:
-        write_table(full, output, found.cells.plain_numbers)
-    out(summary, *alarm_lines(found))
-    say(f"Wrote {output}." if output else "Add -o FILE to write every row.")
-    note(found.notices)
+def tuning_lines(model: Model) -> list[str]:
+    """Before and after `tune`."""
+    assert model.tuning
+    before, after = model.tuning.before, model.tuning.after
+    shown: list[tuple[str, str, Callable[[float], str]]] = [
+        ("threshold", "threshold", "{:.6g}".format),
+        ("caught", "true_positives", "{:,.0f}".format),
+        ("missed", "false_negatives", "{:,.0f}".format),
+        ("false alarms", "false_positives", "{:,.0f}".format),
+        ("false-alarm rate", "false_alarm_rate", percent),
+        ("recall", "recall", percent),
+        ("precision", "precision", percent),
+        ("F1", "f1", "{:.3f}".format),
+        ("cost", "cost", "{:,.10g}".format),
+    ]
+    rows = [(name, form(before[key]), form(after[key])) for name, key, form in shown if key in after]
+    return [f"The threshold is {model.tuning.describe()}.", *columns([("", "before", "after"), *rows])]
+
+
+def comparison_lines(comparison: "Comparison") -> list[str]:
+    """The leaderboard, and a bar chart for each setting that was varied."""
+    lines = [comparison.verdict(), "", *columns(comparison.rows())]
+    for (detector, setting), points in comparison.sweeps().items():
+        top = max(precision for _, precision in points)
+        bars = [(f"{value:g}", f"{precision:.3f}", "#" * round(40 * precision / top)) for value, precision in points]
+        lines += ["", f"{detector}: average precision by {setting}", *columns(bars)]
+    return lines

@@ -72,7 +72,7 @@ class Auto(Detector):
         kept = drawn[np.sort(np.unique(drawn, return_index=True)[1])[:most]]
         self.rows = x[kept]
         self.repeated = (np.bincount(first)[kept] > 1) | (len(kept) == 1)
-        self.views = [View.by_range(self.rows), View.unskewed(self.rows)]
+        self.views = [View.by_range(self.rows), View.unskewed(self.rows, context.zeros)]
 
         self.graded = np.flatnonzero(~two_valued(self.rows))
         z = self._indexes[1].rows[:10_000, self.graded]

@@ -18,7 +18,7 @@ from offbeat.storage import stored
 
 POOL = 2000  # rows that the samples are drawn from
 COPIES_ARE_USUAL = 10  # copies of the typical row
-RARE = 30  # times fewer copies than that begin to count
+RARE = 100  # times fewer copies than that begin to count
 
 
 @stored("detector.samples")
@@ -65,7 +65,7 @@ class Samples(Detector):
         self.rows = pool[np.sort(np.argsort(isolation, kind="stable")[: len(pool) - int(trim * len(pool))])]
         self.views = [View.by_range(pool), View.standard(self.rows)]
         whole = View.standard(pool).scale  # trimming may leave a column of rare values nearly constant
-        self.views[1].scale = np.minimum(self.views[1].scale, 4 * whole)
+        self.views[1].scale = np.where(np.ptp(self.rows, axis=0) > 0, np.minimum(self.views[1].scale, 4 * whole), whole)
         size = max(min(LANES, len(self.rows) // 4), 2)
         members = [np.resize(random.permutation(len(self.rows))[:size], LANES) for _ in range(self.n_samples)]
         self.samples = [

@@ -45,10 +45,11 @@ class View:
         return cls(x.min(axis=0), 1 / np.where(deviation > 0, deviation, 1), np.empty(0, np.int64), np.empty(0))
 
     @classmethod
-    def unskewed(cls, x: Floats) -> "View":
+    def unskewed(cls, x: Floats, zeros: Floats | None) -> "View":
         """Standardised, after a logarithm from the near edge in columns that it makes less lopsided.
 
-        Ratios between amounts become differences, and small values can be told apart.
+        Ratios between amounts become differences, and small values can be told apart. The edge is the
+        column's own 0, at `zeros`, if that serves about as well: only then are ratios exactly straight.
         """
         plain = cls.standard(x)
         low, high, deviation = plain.origin, x.max(axis=0), 1 / plain.scale
@@ -68,6 +69,14 @@ class View:
             better = lopsided < 0.9 * best
             scale[columns[better]], gain[better] = 1 / (knee * base[better]), 1 / trial.std(axis=0)[better]
             best = np.where(better, lopsided, best)
+
+        zero = np.zeros(len(columns)) if zeros is None else zeros[columns]
+        margin = low[columns] - zero
+        positive = np.flatnonzero((margin > 1e-9 * deviation[columns]) & (skew[columns] > 0))
+        trial = np.arcsinh((sample[:, columns[positive]] - zero[positive]) * (10 / margin[positive]))
+        fits = np.abs(_skewness(trial)) < np.minimum(skew[columns[positive]] / 2, 6 * np.sqrt(6 / len(sample)) + 0.1)
+        own = positive[fits]
+        origin[columns[own]], scale[columns[own]], gain[own] = zero[own], 10 / margin[own], 1 / trial.std(axis=0)[fits]
         return cls(origin, scale, columns[gain > 0], gain[gain > 0])
 
 

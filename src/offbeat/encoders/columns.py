@@ -30,6 +30,7 @@ class Field:
     kind: Literal["number", "category", "time of day", "weekday"]
     labels: list[str] = field(default_factory=list)
     open: bool = False  # new categories keep coming, so that one more means nothing
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class NumberColumn:
     empty: list[str] = field(default_factory=list)
 
     def fields(self) -> list[Field]:
-        return [Field(self.name, "number")]
+        return [Field(self.name, "number", unit=self.unit)]
 
     def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
         return [read_numbers(cells, spelling.decimal, self.unit, self.empty)]
@@ -119,8 +120,8 @@ class TimestampColumn:
         return [one for one, wanted in zip(both, (self.daily, self.weekly), strict=True) if wanted]
 
     def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
-        shown, unclear = dates.date_order(cells)
-        order = spelling.table.options.get("dates") or shown or self.order
+        shown, unclear = dates.date_order(cells, self.order)
+        order = spelling.table.options.get("dates") or shown
         if unclear and not order and self.weekly:
             raise unclear_date(spelling.table, cells.name, unclear)
         seconds = dates.read_timestamps(cells, order, self.zone)

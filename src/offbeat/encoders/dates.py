@@ -70,23 +70,26 @@ def read_clock(column: pl.Series) -> Floats:
     return _clock(column)
 
 
-def date_order(column: pl.Series) -> tuple[str | None, str | None]:
-    """What a column's cells show, "day-first", "month-first" or nothing, and a cell that could be either."""
+def date_order(column: pl.Series, learnt: str | None) -> tuple[str | None, str | None]:
+    """A column's order, "day-first", "month-first" or unknown, and a cell that could be either.
+
+    A stray cell or two cannot overturn the order `learnt` from the training data.
+    """
     if column.dtype != pl.String:
-        return None, None
+        return learnt, None
     cells = column.filter(column.str.contains(r"^\s*([A-Za-z]+,? )?\d{1,2}[-/. ]+\d{1,2}[-/. ]")).unique(
         maintain_order=True
     )
     if cells.is_empty():
-        return None, None
+        return learnt, None
     parts = _parts(cells).select(_whole("a"), _whole("b"), "gap")
     first, second = parts["a"], parts["b"]
     unclear = cells.filter((first <= 12) & (second <= 12) & (first != second))
     example = unclear[0] if len(unclear) else None
     days_first, months_first = ((first > 12) & (second <= 12)).sum(), ((second > 12) & (first <= 12)).sum()
-    if days_first or months_first:
+    if abs(int(days_first) - int(months_first)) >= 3 or ((days_first or months_first) and not learnt):
         return "day-first" if days_first >= months_first else "month-first", example
-    return "day-first" if parts["gap"].str.contains(".", literal=True).any() else None, example
+    return "day-first" if parts["gap"].str.contains(".", literal=True).all() else learnt, example
 
 
 def time_zone(column: pl.Series) -> str | None:

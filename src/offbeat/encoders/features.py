@@ -75,6 +75,11 @@ class Features:
         blocks = np.repeat(self.categories, widths), np.repeat(self.cycles, 2)
         return np.concatenate([self.numbers, self.numbers[self.marked], *blocks])
 
+    @cached_property
+    def zeros(self) -> Floats:
+        """Where a number of 0 lies in each feature."""
+        return np.pad(-self.mean / self.deviation, (0, len(self.owner) - len(self.numbers)))
+
     def encode(self, values: Floats) -> Floats:
         """Fields to features, always finite."""
         x = np.zeros((len(values), len(self.owner)))

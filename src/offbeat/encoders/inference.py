@@ -1,12 +1,10 @@
 """Deciding, once at fit, what each column of a table is."""
 
-import re
-
 import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats
-from offbeat.encoders import dates
+from offbeat.encoders import dates, running
 from offbeat.encoders.columns import (
     BOOLEANS,
     CategoryColumn,
@@ -24,17 +22,8 @@ from offbeat.encoders.text import EMPTY, cleaned, folded, spread, without_emptie
 from offbeat.errors import OffbeatError
 
 TYPES = ("number", "category", "boolean", "timestamp", "time", "id")
-RISING = "a counter that keeps rising or falling"
 OPEN_SHARE = 0.005  # of rows whose category occurs once, which estimates how often a new one comes
 COMMON_SHARE = 0.02  # a category of an open column that is worth telling from the rest
-
-_ID_WORDS = {"id", "uid", "uuid", "udi", "key", "index", "idx", "serial", "seq", "rowid", "rownum"}
-_CODE_WORDS = {"id", "zip", "zipcode", "postcode", "plz", "sku"}
-_TIME_WORDS = {"time", "timestamp", "ts", "t", "date", "datetime", "epoch", "at", "elapsed", "uptime", "when"}
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
 
 
 def infer(cells: pl.Series, spelling: Spelling, wanted: str | None = None) -> Column:
@@ -96,13 +85,12 @@ def _number(cells: pl.Series, sample: pl.Series, spelling: Spelling, unit: str, 
         return UnscoredColumn(name, "holds no usable number")
     if not wanted:
         whole = bool((known == np.round(known)).all())
-        last_word = _words(name)[-1]
-        if _is_epoch(known, name):
+        if running.is_date(known, name):
             return _timestamp(cells, spelling, None)
-        if why := _running(known, name, whole=whole):
+        if why := running.why_running(known, name, whole=whole, duration=cells.dtype == pl.Duration):
             return UnscoredColumn(name, why)
         padded = cells.dtype == pl.String and sample.str.contains("^0[0-9]{2,}$").any()
-        if whole and (padded or last_word in _CODE_WORDS):
+        if whole and running.is_code(name, padded=padded):
             return _category(cells, spelling, None)
     if not np.isinf(values).any():
         return NumberColumn(name, unit)
@@ -110,38 +98,8 @@ def _number(cells: pl.Series, sample: pl.Series, spelling: Spelling, unit: str, 
     return NumberColumn(name, unit, words.sort(["count", "word"], descending=[True, False])["word"].head(50).to_list())
 
 
-def _is_epoch(values: Floats, name: str) -> bool:
-    """Numbers that stand for dates. Their size alone does not show it; the name must, too."""
-    words = set(_words(name))
-    if not words & _TIME_WORDS or not np.isfinite(dates.from_numbers(values)).all():
-        return False
-    return bool(values.min() > 9e8 or words & {"date", "datetime", "timestamp", "when"} or _words(name)[-1] == "at")
-
-
-def _running(values: Floats, name: str, *, whole: bool) -> str | None:
-    """Why these numbers are an id or a counter, whose next values will lie outside their range."""
-    n, words = len(values), _words(name)
-    named_id, named_time = words[-1] in _ID_WORDS or words == ["unnamed"], bool(set(words) & _TIME_WORDS)
-    distinct = len(np.unique(values))
-    span = float(np.ptp(values))
-    if whole and distinct == n and (n >= 5 if named_id else n * n > 30 * span > 0):
-        return "a running id"  # chance would have repeated some of so many numbers in so small a range
-    steps = np.diff(values)
-    in_order = max((steps >= 0).mean(), (steps <= 0).mean()) if n >= 10 else 0
-    if in_order < 0.98 or distinct < 10:
-        return None
-    # A file sorted by a measurement is in order too, but along a curve; a counter follows a line.
-    straight = np.abs(values - np.linspace(values[0], values[-1], n)).max() < span * max(0.05, n**-0.5 / 2)
-    if named_time and (straight or (in_order == 1 and words[-1] != "t" and len(words) == 1)):
-        return "a time that keeps rising"
-    if named_id and whole and distinct >= 20:
-        return "a running id"
-    dated = values.min() > 9e8 > span > n / 1e3 or 35_000 < values.min() < 60_000 > 15 * span  # Unix or Excel time
-    return RISING if straight and 2 * distinct > n and (whole or dated) else None
-
-
 def _timestamp(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
-    shown, unclear = dates.date_order(cells)
+    shown, unclear = dates.date_order(cells, None)
     order = spelling.table.options.get("dates") or shown
     zone = dates.time_zone(cells)
 
@@ -171,10 +129,9 @@ def _cycles_covered(seconds: Floats) -> tuple[bool, bool]:
 def _time(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
     seconds = dates.read_clock(cells)
     _check_fits(seconds, cells, spelling, wanted)
-    steps = np.diff(seconds[np.isfinite(seconds)])
-    if wanted or min((steps < 0).sum(), (steps > 0).sum()) >= 2:
+    if wanted or not running.is_rising_clock(seconds[np.isfinite(seconds)]):
         return TimeColumn(cells.name)
-    return UnscoredColumn(cells.name, "a time that keeps rising")
+    return UnscoredColumn(cells.name, running.CLOCK)
 
 
 def _category(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
@@ -201,7 +158,7 @@ def _category(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Colum
     )
     counts, rows = levels["count"].to_numpy(), len(cells)
     once = int((counts == 1).sum())
-    in_batches = len(levels) >= 20 and len(text.rle()) == len(spellings)  # such as lot numbers
+    in_batches = not wanted and running.are_batches(text, levels["label"], name)
     if not (in_batches or (once >= 3 and once > OPEN_SHARE * rows)):
         return CategoryColumn(name, levels["label"].to_list(), boolean=boolean)
     common = levels.filter(counts >= max(COMMON_SHARE * rows, 3))["label"].to_list()

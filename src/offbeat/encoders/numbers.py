@@ -31,19 +31,20 @@ def _parts(text: pl.Series) -> pl.DataFrame:
     return plain.str.extract_groups(_PARTS).struct.unnest()
 
 
-def _evidence(digits: pl.Series) -> str | None:
-    """The decimal mark that most of the telling cells have, if any cell tells."""
+def _evidence(digits: pl.Series, held: str | None, least: int = 3) -> str | None:
+    """The decimal mark that the telling cells have. It takes `least` of them, a fifth of all cells with a
+    mark, to overturn one that is already `held`: a mistyped cell must not change how others are read."""
     point, comma = (digits.str.contains(_VALID[mark]) for mark in ".,")
-    for_point = (point & ~comma).sum()
-    for_comma = (comma & ~point & digits.str.contains(",")).sum()  # 10.100.100.100 is no evidence
-    return None if for_point == for_comma == 0 else "." if for_point >= for_comma else ","
+    lead = int((point & ~comma).sum()) - int((comma & ~point & digits.str.contains(",")).sum())  # not 10.100.100.100
+    needed = max(least, int(digits.str.contains("[.,]").sum()) / 5) if held else 1
+    return held if abs(lead) < needed else "." if lead > 0 else ","
 
 
 def decimal_mark(table: Table, names: Sequence[str], learnt: str | None = None) -> str | None:
     """The decimal mark of a table's text columns `names`; None if no cell depends on it or tells.
 
-    Only cells like 1,234 and 1.234 need it. The option comes first, then the table's other cells,
-    then the mark `learnt` from the training data.
+    Only cells like 1,234 and 1.234 need it. The option comes first, then the mark `learnt`
+    from the training data, unless the table's other cells plainly show that it was saved another way.
     """
     if given := table.options.get("decimal"):
         return given
@@ -57,7 +58,7 @@ def decimal_mark(table: Table, names: Sequence[str], learnt: str | None = None) 
         return learnt
     if learnt != "," and not cells.str.contains(",", literal=True).any() and table.separator != ";":
         return "."
-    if mark := _evidence(_parts(cells)["digits"]) or learnt:
+    if mark := _evidence(_parts(cells)["digits"], learnt, least=1 if table.separator == ";" and learnt == "." else 3):
         return mark
     for sample in samples:
         digits = _parts(sample)["digits"].drop_nulls()
@@ -109,7 +110,7 @@ def read_numbers(column: pl.Series, mark: str | None, unit: str = "", empty: Seq
 def _read_spelt(words: pl.Series, mark: str | None, unit: str, empty: Sequence[str]) -> pl.Series:
     parts = _parts(words)
     digits = pl.col("digits")
-    mark = _evidence(parts["digits"]) or mark or "."
+    mark = _evidence(parts["digits"], mark) or "."
     as_point = pl.when(digits.str.contains(_VALID["."])).then(digits.str.replace_all("[, ']", ""))
     comma_fits = digits.str.contains(_VALID[","]) & (digits.str.contains("^[^.]*$|,") | (mark == ","))
     as_comma = pl.when(comma_fits).then(digits.str.replace_all("[. ']", "").str.replace(",", "."))

@@ -9,8 +9,9 @@ import polars as pl
 
 from offbeat.arrays import Floats
 from offbeat.encoders.columns import Column, Field, NumberColumn, Spelling, UnscoredColumn
-from offbeat.encoders.inference import RISING, TYPES, infer
+from offbeat.encoders.inference import TYPES, infer
 from offbeat.encoders.numbers import decimal_mark
+from offbeat.encoders.running import COUNTER, ID
 from offbeat.errors import MissingColumnError, OffbeatError, choices, listing
 from offbeat.io.table import Table, distinct_names
 from offbeat.storage import stored
@@ -65,11 +66,7 @@ class Schema:
             for cells in table.frame
         ]
         if not any(column.fields() for column in columns):
-            rising = [
-                c.name
-                for c in columns
-                if c.describe() == RISING or (not table.named and c.describe() == "a running id")
-            ]
+            rising = [c.name for c in columns if c.describe() == COUNTER or (not table.named and c.describe() == ID)]
             if len(rising) < 2:  # several that rise together, and nothing else, are a sorted table
                 why = "; ".join(f'"{c.name}": {c.describe()}' for c in columns[:8])
                 raise OffbeatError(
@@ -82,6 +79,11 @@ class Schema:
     def scored(self) -> list[Column]:
         """The columns that new data must have."""
         return [column for column in self.columns if column.fields()]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the `scored` columns."""
+        return [column.name for column in self.scored]
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -113,6 +115,11 @@ class Schema:
     def read(self, table: Table) -> Cells:
         """Read the scored columns as their learnt types."""
         table = _flattened(table)
+        voids = tuple(
+            f"{cells.name}." for cells in table.frame if cells.null_count() == len(cells)
+        )  # nested records, all null
+        absent = [pl.lit(None).alias(name) for name in self.names if name.startswith(voids) and name not in table.frame]
+        table = replace(table, frame=table.frame.with_columns(absent)) if absent else table
         own = self._locate(table)
         numbers = [own[column.name] for column in self.scored if isinstance(column, NumberColumn)]
         spelling = Spelling(table, decimal_mark(table, numbers, self.decimal))

@@ -94,6 +94,9 @@ def read_delimited(text: str, table: Table, expected: Collection[str]) -> None:
     if len(separator.encode()) != 1 or separator in '"\r\n':
         raise OffbeatError(f'--separator takes one plain character, or "tab"; got "{separator}".')
 
+    if separator == " ":
+        text = text.removeprefix("# ")  # as NumPy marks a header
+
     try:
         head = list(islice(_records(text, separator), HEAD_ROWS + max(table.options.get("header_row") or 0, 0)))
     except csv.Error as error:

@@ -1,6 +1,8 @@
 """Excel workbooks."""
 
+import math
 from collections.abc import Collection
+from datetime import datetime
 from typing import BinaryIO
 
 import polars as pl
@@ -50,11 +52,19 @@ def read_workbook(data: bytes, table: Table, expected: Collection[str]) -> None:
 
 
 def _typed(column: pl.Series) -> pl.Series:
-    """Give a column of numbers its type back, so that no decimal convention can apply to it."""
+    """Give a column its type back, so that no decimal convention applies to it and outputs keep it."""
     if column.str.contains(r"^-?(0|[1-9]\d{0,14})$").all():
         return column.cast(pl.Int64)
     if column.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9])?(e[-+]?\d+)?$").all():
         return column.cast(pl.Float64)
+    if column.is_in(["true", "false"]).all():
+        return column == "true"
+    moments = column.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
+    if moments.null_count() == column.null_count():
+        if (moments.dt.year() > 1900).all():
+            return moments
+        elapsed = moments - datetime(1899, 12, 31)  # Excel counts times and durations from there
+        return moments.dt.time() if (elapsed.dt.total_hours() < 24).all() else elapsed
     return column
 
 
@@ -86,6 +96,9 @@ def write_workbook(frame: pl.DataFrame, file: BinaryIO) -> None:
             sheet.set_column(j, j, 20 if formats[j] else min(max(len(name) + 2, 10), 40))
         for i, row in enumerate(frame.iter_rows(), 1):
             for j, cell in enumerate(row):
-                if isinstance(cell, int) and abs(cell) >= 10**15:  # Excel would round a long id
+                if isinstance(cell, int | float) and (
+                    math.isinf(cell) or (isinstance(cell, int) and abs(cell) >= 10**15)
+                ):
+                    # Excel has no infinity, and would round a long id.
                     cell = str(cell)
                 sheet.write(i, j, None if cell != cell else cell, formats[j])

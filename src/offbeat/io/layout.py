@@ -17,6 +17,9 @@ _UNIT = re.compile(
     r"[°µ%$€£]\S{0,3}|\S{1,4}/\S{2,3}|m/s|[kmMc]?(g|m|s|l|L|V|A|W|Wh|Hz|Pa|N|Nm|B|bar)"
     r"|K|C|h|min|rpm|ppm|psi|pcs|EUR|USD|GBP"
 )
+_GAP = re.compile(
+    r"[(\[<]?([-?.]*|n/?a|nan|null|none|missing|unknown|err(or)?|#.*|-?inf|[<>].*)[)\]>]?"
+)  # in place of a number
 _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
 
 
@@ -35,15 +38,23 @@ def _number_columns(rows: Rows) -> set[int]:
     return {j for j, cells in columns.items() if 2 * sum(map(_is_number, cells)) > len(cells)}
 
 
-def _counts_up(cells: Sequence[str]) -> bool:
-    """Whether numbers look like headings: 0, 1, 2 as pandas writes them, years, wavelengths."""
-    if not all(cell.strip().isdecimal() for cell in cells):
-        return False
-    numbers = [int(cell) for cell in cells]
-    steps = {b - a for a, b in pairwise(numbers)}
-    if numbers == list(range(len(numbers))):
+def _are_headings(numbers: dict[int, str], body: Rows) -> bool:
+    """Whether a row's numbers head their columns: 0, 1, 2 as pandas writes them, years, bands, months, shares."""
+
+    def marks(cell: str) -> set[str]:
+        return set(re.findall(r"[:/%]|(?<=\d)-(?=\d)", cell))
+
+    def ascending(cells: list[str]) -> bool:
+        return all(cell.strip().isdecimal() for cell in cells) and all(int(a) < int(b) for a, b in pairwise(cells))
+
+    below = [[row[j] for j in numbers] for row in body if len(row) > max(numbers)]
+    cells = list(numbers.values())
+    if below and all(marks(cell) - marks(other) for cell, other in zip(cells, below[0], strict=True)):
         return True
-    return len(steps) == 1 and min(steps) > 0 and (len(numbers) > 3 or 1900 <= numbers[0] < numbers[-1] <= 2100)
+    if cells == [str(j) for j in range(len(cells))]:
+        return True
+    years = len(cells) > 1 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
+    return ascending(cells) and (years or len(cells) > 3) and not (below and all(map(ascending, below)))
 
 
 def find_header(rows: Rows, table: Table, expected: Collection[str]) -> tuple[int, bool]:
@@ -80,30 +91,34 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
     widths = sorted(len(_filled(row)) for row in body) or [1]
     width = widths[len(widths) // 2]
     numeric = _number_columns(body)
+    wide = [i for i in used if len(_filled(rows[i]) | {0}) >= width] or used  # a header may leave an index unnamed
 
-    def numbers_in(i: int) -> list[str]:
-        return [rows[i][j] for j in sorted(numeric & _filled(rows[i])) if _is_number(rows[i][j])]
-
-    # A header may leave its first cell blank, for an index.
-    wide = [i for i in used if len(_filled(rows[i]) | {0}) >= width]
-    start = wide[0] if wide else used[0]
-    for i in wide[1:10]:  # a later row of words is the header if it is fuller, or follows a gap
-        if not numeric or numbers_in(i):
-            if i - 1 in used and len(numbers_in(i)) == len(numeric):
-                break
+    start = wide[0]
+    for i in wide[1:10] if numeric else []:  # a later row of words is the header if the earlier one looks less like it
+        cells = [rows[i][j] for j in numeric & _filled(rows[i])]
+        if cells and all(map(_is_number, cells)):
+            break
+        if (
+            not cells
+            or any(_is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells)
+            or _is_units(rows[i], numeric)
+        ):
             continue
-        fuller = len(_filled(rows[i])) - len(_filled(rows[start]))
-        repeats = len(set(rows[start])) < len(rows[start]) and len(set(rows[i])) > len(set(rows[start]))
-        if fuller > 0 or (fuller == 0 and (repeats or i - 1 not in used)):
+        fuller = len({rows[i][j] for j in _filled(rows[i])}) - len({rows[start][j] for j in _filled(rows[start])})
+        titled = rows[start][0].startswith("#") or (
+            " " in rows[start][0].strip() and not any(" " in c.strip() for c in rows[i])
+        )
+        if fuller > 0 or (fuller == 0 and (titled or (i - 1 not in used and i + 1 in used))):
             start = i
-    numbers = numbers_in(start)
-    words = len(numeric & _filled(rows[start])) - len(numbers)
-    if numbers and words * 4 <= len(numbers) and not _counts_up(numbers):
-        before = used[used.index(start) - 1] if start > used[0] else None
-        if before is not None and 2 * len(_filled(rows[before])) > width:  # a header with blank cells
-            return before, True
-        return start, False
-    return start, True
+
+    own = {j: rows[start][j].strip() for j in sorted(numeric & _filled(rows[start]))}
+    numbers = {j: cell for j, cell in own.items() if _is_number(cell)}
+    if not numbers or (len(own) - len(numbers)) * 4 > len(numbers) or _are_headings(numbers, body):
+        return start, True
+    before = used[used.index(start) - 1] if start > used[0] else None
+    if before is not None and 2 * len(_filled(rows[before])) > width:  # a header with blank cells
+        return before, True
+    return start, False
 
 
 def tidy(body: pl.DataFrame, header: Sequence[str] | None, table: Table) -> pl.DataFrame:
@@ -125,7 +140,10 @@ def tidy(body: pl.DataFrame, header: Sequence[str] | None, table: Table) -> pl.D
         if suspects.is_empty():
             break
     else:
-        body = body.filter(~pl.int_range(pl.len()).is_in(suspects["row"].cast(pl.Int64).implode()))
+        empty = suspects["row"].cast(pl.Int64)
+        body = body.filter(~pl.int_range(pl.len()).is_in(empty.implode()))
+        if inside := int((empty - pl.int_range(len(empty), eager=True) < body.height).sum()):
+            table.notices.append(f"Left out {inside:,} empty row(s) among the rows of {table.source}.")
     body.columns = distinct_names(given[j] for j in kept)
 
     if body.height > 3:
@@ -152,7 +170,7 @@ def _is_total(row: Sequence[str], body: pl.DataFrame) -> bool:
 def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
     """A row with no numbers above columns of them, and nothing that reads as a cell of a faulty record."""
     cells = [row[j].strip() for j in _filled(row)]
-    if not numeric & _filled(row) or any(map(_is_number, cells)):
+    if not numeric & _filled(row) or any(_is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells):
         return False
     if all(cell[0] in "[(" for cell in cells):
         return True

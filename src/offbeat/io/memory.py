@@ -1,7 +1,8 @@
 """Tables that are already in memory: pandas, Polars, Arrow, NumPy and plain lists."""
 
+import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from offbeat.errors import OffbeatError
 from offbeat.io.table import Table, distinct_names, made_up_name
 
 
-def read_object(data: Any, table: Table) -> None:
+def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None:
     """Fill `table` from `data`, which is left unchanged."""
     pandas = sys.modules.get("pandas")  # never imported here: it is slow, and optional
     if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
-        data = pandas.DataFrame(data)
+        is_row = (
+            data.ndim == 1 and all(isinstance(name, str) for name in data.index) and set(data.index) & set(expected)
+        )
+        data = pandas.DataFrame([data] if is_row else data)
         table.index = data.index
-        table.named = not isinstance(data.columns, pandas.RangeIndex)
+        table.named = list(data.columns) != list(range(data.shape[1]))
         names = distinct_names(map(str, data.columns))
         table.frame = pl.DataFrame(
             [_from_pandas(column).alias(n) for n, (_, column) in zip(names, data.items(), strict=True)]
@@ -79,14 +83,24 @@ def _from_values(values: Any) -> pl.Series:
         values = values.astype(str).tolist() if values.dtype.kind == "S" else values.tolist()
     values = list(values)
     kinds = set(map(type, values)) - {type(None)}
+    if dict in kinds and any(values):  # a cell that is no record keeps its value, under an empty name
+        records = [value if isinstance(value, dict) else {} if value is None else {"": value} for value in values]
+        return from_records(records).to_struct()
     if len(kinds) == 1 or kinds == {int, float}:
         try:
             column = pl.Series(values, dtype=pl.Float64 if len(kinds) > 1 else None)
-            if column.dtype != pl.Object:
+            if column.dtype != pl.Object and (
+                not column.dtype.is_nested() or list not in kinds or column.to_list() == values
+            ):
                 return column
         except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
             pass  # such as nested values of changing shape
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    return pl.Series([None if value is None else _text(value) for value in values], dtype=pl.String)
+
+
+def _text(value: object) -> str:
+    text = json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, list) else str(value)
+    return text.encode(errors="replace").decode()  # without lone surrogates
 
 
 def _from_pandas(column: Any) -> pl.Series:

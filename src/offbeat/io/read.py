@@ -23,6 +23,7 @@ from offbeat.io.table import ReadOptions, Table
 #: A path ("-" is standard input), a pandas, Polars or Arrow table, an array, or a list of records.
 Data = Any
 
+_PATTERN = re.compile(r"\*|\^.*\$")
 _CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
 
 
@@ -40,7 +41,9 @@ def read_table(data: Data, expected: Collection[str] = (), /, **options: Unpack[
         table.source = "standard input" if str(data) == "-" else str(data)
         _read_file(Path(data).expanduser(), table, expected)
     else:
-        read_object(data, table)
+        read_object(data, table, expected)
+    if any(map(_PATTERN.fullmatch, table.frame.columns)):  # Polars would take such a name for a pattern
+        table.frame = table.frame.rename(lambda name: f"{name} " if _PATTERN.fullmatch(name) else name)
     if table.frame.is_empty():
         raise OffbeatError(f"There are no rows in {table.source}: it is empty.")
     return table

@@ -42,7 +42,7 @@ def _flat(column: pl.Series) -> pl.Series:
         return column.dt.to_string()
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")
-    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Int128) else column
 
 
 def write_delimited(frame: pl.DataFrame, file: BinaryIO, separator: str = ",") -> None:
@@ -100,6 +100,8 @@ def write_table(frame: pl.DataFrame, path: Path, numbers: Collection[str] = ()) 
     suffix = output_format(path)
     if suffix in _TYPED:
         frame = frame.with_columns(_as_numbers(frame[name]) for name in numbers if frame.schema.get(name) == pl.String)
+        awkward = (pl.Binary, pl.Int128) if suffix != ".parquet" else ()
+        frame = frame.with_columns(_flat(column) for column in frame if column.dtype in awkward)
     write = (_TEXT | _TYPED)[suffix]
     with replacing(path) as file:
         if path.suffix.lower() == ".gz":

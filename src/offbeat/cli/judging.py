@@ -1,0 +1,114 @@
+"""The commands that judge a model or move its threshold."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from click import argument, option
+
+import offbeat
+from offbeat.cli import options as shared
+from offbeat.cli.options import PATH
+from offbeat.cli.terminal import note, progress, say
+
+
+@click.command()
+@shared.model_file
+@argument("labelled", type=PATH)
+@shared.labelling(required=True)
+@shared.costs
+@shared.as_json
+@shared.report
+@shared.reading
+def evaluate(model_file: Path, labelled: Path, as_json: bool, report: Path | None, **options: Any) -> None:
+    """Measure a model on labelled rows."""
+    from offbeat.cli import deliver, show
+
+    deliver.check_outputs([report], [model_file, labelled])
+    model = offbeat.load(model_file)
+    with progress() as watch:
+        evaluation = model.evaluate(labelled, progress=watch, **options)
+    deliver.page(evaluation, report)
+    show.out(
+        *(json.dumps(evaluation.to_dict(), indent=2).splitlines() if as_json else show.evaluation_lines(evaluation))
+    )
+    note(evaluation.notices)
+
+
+@click.command()
+@shared.model_file
+@argument("labelled", type=PATH)
+@shared.model_output(required=True)
+@shared.labelling(required=True)
+@shared.costs
+@shared.reading
+def tune(model_file: Path, labelled: Path, output: Path, **options: Any) -> None:
+    """Move the threshold to the least cost on labelled rows, or the best F1."""
+    from offbeat.cli import deliver, show
+
+    deliver.check_outputs([output], [model_file, labelled])
+    with progress() as watch:
+        model = offbeat.load(model_file).tune(labelled, progress=watch, **options)
+    model.save(output)
+    show.out(*show.tuning_lines(model))
+    note([*model.notices, "The threshold was chosen on these rows, so the figures after tuning are optimistic."])
+    say(f"Wrote {output}.")
+
+
+@click.command()
+@shared.model_file
+@argument("recent_normal", type=PATH)
+@shared.model_output(required=True)
+@option("--false-alarm-rate", type=float, metavar="SHARE", help="By default the model's own.")
+@shared.reading
+def calibrate(model_file: Path, recent_normal: Path, output: Path, **options: Any) -> None:
+    """Reset p-values and threshold from recent normal rows, without refitting."""
+    from offbeat.calibration import percent
+    from offbeat.cli import deliver, show
+
+    deliver.check_outputs([output], [model_file, recent_normal])
+    old = offbeat.load(model_file)
+    with progress() as watch:
+        model = old.calibrate(recent_normal, progress=watch, **options)
+    model.save(output)
+    show.out(
+        f"Calibrated on {len(model.calibration.scores):,} rows. The threshold moves from {old.threshold:.6g} to "
+        f"{model.threshold:.6g}, which flags about {percent(model.promised_rate)} of such rows."
+    )
+    note(model.notices)
+    say(f"Wrote {output}.")
+
+
+@click.command()
+@argument("data", metavar="NORMAL", type=PATH)
+@argument("labelled", type=PATH)
+@shared.model_output(required=False)
+@shared.labelling(required=True)
+@option("--detector", "detectors", multiple=True, metavar="NAME", help="Repeatable; by default all of them.")
+@option(
+    "--grid", multiple=True, callback=shared.pairs, metavar="KEY=VALUES", help="Such as 5,10,20 or 1:30 or 0.1:0.9:0.2."
+)
+@shared.costs
+@shared.rate
+@shared.group
+@shared.typing
+@shared.as_json
+@shared.report
+@shared.reading
+def compare(
+    data: Path, labelled: Path, output: Path | None, as_json: bool, report: Path | None, **options: Any
+) -> None:
+    """Rank detectors and settings on labelled rows; -o saves the best."""
+    from offbeat.cli import deliver, show
+
+    deliver.check_outputs([output, report], [data, labelled])
+    with progress() as watch:
+        comparison = offbeat.compare(data, labelled, progress=watch, **options)
+    if output:
+        comparison.best.save(output)
+        say(f"Wrote {output}.")
+    deliver.page(comparison, report)
+    as_data = {"leaderboard": comparison.leaderboard.to_dicts(), "notices": comparison.notices}
+    show.out(*(json.dumps(as_data, indent=2).splitlines() if as_json else show.comparison_lines(comparison)))
+    note(comparison.notices)

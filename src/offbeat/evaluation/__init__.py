@@ -1,0 +1,1 @@
+"""Judging and tuning models with labelled data."""

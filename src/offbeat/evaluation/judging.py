@@ -1,0 +1,198 @@
+"""A model against labelled rows: `evaluate` and `tune`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from offbeat.arrays import Bools, Floats, Ints
+from offbeat.calibration import Tuning, percent
+from offbeat.context import Progress, silent
+from offbeat.detection import Detection, sentences
+from offbeat.encoders.schema import Cells, Schema
+from offbeat.errors import OffbeatError
+from offbeat.evaluation.metrics import Costs as Costs
+from offbeat.evaluation.metrics import Curve
+from offbeat.io.table import Table
+from offbeat.labels import Label, Labels
+from offbeat.model import Model
+
+WORST = 10
+FEW = 20  # anomalies, below which figures are rough
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Labelled rows, read through a schema. Any model with that schema can be judged on them."""
+
+    table: Table
+    cells: Cells
+    labels: Labels
+
+    @classmethod
+    def read(cls, schema: Schema, table: Table, label: Label, normal: object) -> "Labelled":
+        """Refuse labels that cannot judge a model."""
+        labels, cells = Labels.read(table, label, normal), schema.read(table)
+        if not labels.anomalous.any():
+            raise OffbeatError(f"Every row of {table.source} is labelled normal; judging needs both classes.")
+        if labels.column in [written.name for written in cells.written.values()]:
+            raise OffbeatError(
+                f'The model scores the column "{labels.column}", so it would be reading the answer. '
+                "Fit it again with --label or --ignore."
+            )
+        return cls(table, cells, labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """How well a model ranks labelled rows, and how its threshold does on them. Intervals are 95%."""
+
+    rows: int
+    anomalies: int
+    auroc: float
+    auroc_interval: tuple[float, float]
+    average_precision: float
+    average_precision_interval: tuple[float, float]
+    threshold: float
+    true_positives: int
+    false_negatives: int
+    false_positives: int
+    true_negatives: int
+    precision: float  # 0 if nothing is flagged
+    recall: float
+    f1: float
+    false_alarm_rate: float
+    promised_false_alarm_rate: float
+    cost: float | None = None
+    prevalence: float  # that precision, F1 and cost assume
+    by_type: list[dict[str, Any]] = field(repr=False)  # label, rows, caught, recall; if there are several
+    worst_misses: list[dict[str, Any]] = field(repr=False)  # row (from 0), label, score, p_value, reason
+    worst_false_alarms: list[dict[str, Any]] = field(repr=False)
+    notices: list[str] = field(repr=False)
+    curve: Curve = field(repr=False, compare=False)
+    detection: Detection = field(repr=False, compare=False)  # in which only the top alarms have reasons
+    labels: Labels = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures, ready for JSON."""
+        return {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
+
+    def verdict(self) -> str:
+        """The outcome in a sentence."""
+        return (
+            f"The model catches {self.true_positives:,} of {self.anomalies:,} anomalies ({percent(self.recall)}) and "
+            f"raises {self.false_positives:,} false alarm{'s' * (self.false_positives != 1)} among "
+            f"{self.rows - self.anomalies:,} normal rows ({percent(self.false_alarm_rate)})."
+        )
+
+    def figures(self) -> list[tuple[str, str, str]]:
+        """Each headline figure's name, value and a remark, for people."""
+
+        def between(interval: tuple[float, float]) -> str:
+            return f"95% interval {interval[0]:.3f} to {interval[1]:.3f}"
+
+        costs = self.curve.costs
+        assumed = f" if {percent(self.prevalence)} of rows are anomalies" if costs.prevalence else ""
+        rows = [
+            ("Recall", percent(self.recall), "of the anomalies are caught"),
+            ("Precision", percent(self.precision), f"of the alarms are real{assumed}"),
+            ("False-alarm rate", percent(self.false_alarm_rate), f"promised {percent(self.promised_false_alarm_rate)}"),
+            ("F1", f"{self.f1:.3f}", "balances recall and precision"),
+            ("AUROC", f"{self.auroc:.3f}", between(self.auroc_interval)),
+            ("Average precision", f"{self.average_precision:.3f}", between(self.average_precision_interval)),
+        ]
+        if self.cost is not None:
+            rows.append(("Cost", f"{self.cost:,.10g}", f"{costs.miss:g} a miss, {costs.false_alarm:g} a false alarm"))
+        return rows
+
+
+def _highest(scores: Floats, among: Bools) -> Ints:
+    rows = np.flatnonzero(among)
+    if len(rows) > WORST:
+        rows = rows[scores[rows] >= np.partition(scores[rows], -WORST)[-WORST]]
+    return rows[np.argsort(-scores[rows], kind="stable")[:WORST]]
+
+
+def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = silent) -> Evaluation:
+    """See `Model.evaluate`."""
+    scores, labels = model.score_cells(data.cells, progress), data.labels
+    curve, flagged = Curve(scores, labels.anomalous, costs), scores > model.threshold
+    misses, false_alarms = _highest(-scores, labels.anomalous & ~flagged), _highest(scores, flagged & ~labels.anomalous)
+    explained = np.union1d(_highest(scores, flagged), false_alarms)
+    detection = model.detection(data.table, data.cells, scores, explained=explained)
+    p_values, reasons = detection.results["p_value"], sentences(detection.explanation, len(scores))
+
+    def described(rows: Ints) -> list[dict[str, Any]]:
+        return [
+            {
+                "row": i,
+                "label": labels.names[i],
+                "score": float(scores[i]),
+                "p_value": p_values[i],
+                "reason": reasons[i],
+            }
+            for i in rows.tolist()
+        ]
+
+    by_type = (
+        pl.DataFrame({"label": labels.names, "caught": flagged})
+        .filter(labels.anomalous)
+        .group_by("label")
+        .agg(rows=pl.len(), caught=pl.col("caught").sum(), recall=pl.col("caught").mean())
+        .sort(["rows", "label"], descending=[True, False])
+    )
+    outcome: dict[str, Any] = {k: int(v) if k.endswith("tives") else v for k, v in curve.at(model.threshold).items()}
+    (auroc, auroc_interval), (precision, precision_interval) = curve.auroc(), curve.average_precision()
+    shift = model.calibration.shift(
+        outcome["false_positives"], len(curve.normal), model.false_alarm_rate, "normal rows"
+    )
+    return Evaluation(
+        rows=len(scores),
+        anomalies=len(curve.anomalies),
+        auroc=auroc,
+        auroc_interval=auroc_interval,
+        average_precision=precision,
+        average_precision_interval=precision_interval,
+        threshold=model.threshold,
+        promised_false_alarm_rate=model.promised_rate,
+        prevalence=curve.prevalence,
+        by_type=by_type.to_dicts() if len(by_type) > 1 else [],
+        worst_misses=described(misses),
+        worst_false_alarms=described(false_alarms),
+        notices=[*data.table.notices, *filter(None, [shift, _scarcity(curve)])],
+        curve=curve,
+        detection=detection,
+        labels=labels,
+        **outcome,
+    )
+
+
+def _scarcity(curve: Curve) -> str | None:
+    count = len(curve.anomalies)
+    return (
+        f"With only {count} labelled anomal{'y' if count == 1 else 'ies'}, these figures are rough."
+        if count < FEW
+        else None
+    )
+
+
+def tune(model: Model, curve: Curve, notices: Sequence[str] = ()) -> Model:
+    """A copy of `model` with the threshold that is best on `curve`."""
+    threshold, costs = curve.best_threshold(), curve.costs
+    before, after = curve.at(model.threshold), curve.at(threshold)
+    tuning = Tuning(
+        cost_miss=costs.miss,
+        cost_false_alarm=costs.false_alarm,
+        prevalence=costs.prevalence,
+        rows=len(curve.normal) + len(curve.anomalies),
+        anomalies=len(curve.anomalies),
+        before={"threshold": model.threshold, **before},
+        after={"threshold": threshold, **after},
+    )
+    said = [*notices, _scarcity(curve)]
+    if after["recall"] == 0:
+        said.append("At these costs it is cheapest to flag none of the labelled rows.")
+    rate = model.calibration.rate_above(threshold)
+    return replace(model, threshold=threshold, false_alarm_rate=rate, tuning=tuning, notices=list(filter(None, said)))

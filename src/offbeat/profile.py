@@ -1,0 +1,35 @@
+"""How each field was distributed in training, so that a report can show a value against normal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offbeat.arrays import Floats
+from offbeat.encoders.columns import Field
+from offbeat.storage import stored
+
+LEVELS = (0.01, 0.25, 0.5, 0.75, 0.99)
+
+
+@stored("profile")
+@dataclass
+class Profile:
+    """Quantiles of numbers and times, and shares of categories."""
+
+    quantiles: Floats  # (fields, LEVELS); NaN for a field with no value
+    empty: Floats  # each field's share of empty cells
+    shares: list[Floats]  # of each label, then of all others; no entries for a field without labels
+
+    @classmethod
+    def fit(cls, values: Floats, fields: list[Field]) -> "Profile":
+        """Summarise the rows `values`."""
+        ordered = np.sort(values[:: -(-len(values) // 20_000)], axis=0)  # NaN and infinity sort last
+        last = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0)
+        quantiles = np.take_along_axis(ordered, np.outer(LEVELS, last).round().astype(np.int64), axis=0).T
+        shares = [
+            np.bincount(codes[np.isfinite(codes)].astype(np.int64), minlength=len(field.labels) + 1) / len(codes)
+            if field.kind in ("category", "weekday")
+            else np.empty(0)
+            for field, codes in zip(fields, values.T, strict=True)
+        ]
+        return cls(quantiles, np.isnan(values).mean(axis=0), shares)

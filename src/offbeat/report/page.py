@@ -1,0 +1,106 @@
+"""The page: a verdict, figures, and panels, in one file that needs nothing else to open."""
+
+import base64
+import io
+import warnings
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from offbeat import __version__
+from offbeat.calibration import percent
+from offbeat.detection import Detection
+from offbeat.errors import OffbeatError
+from offbeat.evaluation.comparison import Comparison
+from offbeat.evaluation.judging import Evaluation
+from offbeat.io.atomic import replacing
+from offbeat.report import plots
+from offbeat.report.alarms import top_alarms
+
+Result = Detection | Evaluation | Comparison
+ALARMS = 10
+
+
+def _plot(title: str, caption: str, figure: Figure) -> dict[str, str]:
+    """A figure as a picture of its own, in which no text can become markup. The browser supplies the fonts."""
+    file = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "offbeat"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    return {"title": title, "caption": caption, "svg": base64.b64encode(file.getvalue()).decode()}
+
+
+def _of_detection(found: Detection, scores: Figure | None = None) -> dict[str, Any]:
+    rows, alarms = found.results.height, int(found.results["is_anomaly"].sum())
+    figures = [
+        ("Rows", f"{rows:,}", "were scored"),
+        ("Flagged", f"{alarms:,}", f"{percent(alarms / rows)} of the rows"),
+    ]
+    if found.promised_rate is not None:
+        chance = f"about {found.promised_rate * rows:,.0f}" if found.promised_rate * rows >= 1 else "under 1"
+        figures.append(("Expected by chance", chance, "if all rows were normal"))
+    flagged = "Rows to the right of the threshold are flagged." if found.threshold is not None else "No row is flagged."
+    pictures = [_plot("Scores", f"A higher score is more unusual. {flagged}", scores or plots.scores(found))]
+    if plots.can_map(found):
+        pictures.append(_plot("The two columns", "Grey lines join points of equal score.", plots.contours(found)))
+    return {
+        "title": "Anomalies",
+        "source": Path(found.table.source).name,
+        "detector": found.explainer.scorer.detector,
+        "verdict": found.verdict(),
+        "notices": found.notices,
+        "figures": figures,
+        "plots": pictures,
+        "alarms": top_alarms(found, ALARMS),
+    }
+
+
+def _of_evaluation(evaluation: Evaluation) -> dict[str, Any]:
+    page = _of_detection(evaluation.detection, plots.scores(evaluation))
+    goal = "F1" if evaluation.cost is None else "Cost"
+    page["plots"] += [
+        _plot("ROC curve", "What each rate of false alarms buys. Top left is best.", plots.roc(evaluation)),
+        _plot("Precision and recall", "Catching more makes each alarm less sure.", plots.precision_recall(evaluation)),
+        _plot(f"{goal} by threshold", "Tuning would move the threshold to the diamond.", plots.cost(evaluation)),
+    ]
+    own = {"verdict": evaluation.verdict(), "notices": evaluation.notices, "figures": evaluation.figures()}
+    return page | own | {"title": "Evaluation", "evaluation": evaluation}
+
+
+def _of_comparison(comparison: Comparison) -> dict[str, Any]:
+    sweeps = [
+        _plot(f"Choosing {setting}", "Higher is better.", plots.sweep(comparison, detector, setting))
+        for detector, setting in comparison.sweeps()
+    ]
+    own = {"verdict": comparison.verdict(), "notices": comparison.notices, "leaderboard": comparison.rows()}
+    return _of_evaluation(comparison.evaluation) | own | {"title": "Comparison", "sweeps": sweeps}
+
+
+def render(result: Result) -> str:
+    """The page as HTML."""
+    match result:
+        case Detection():
+            page = _of_detection(result)
+        case Evaluation():
+            page = _of_evaluation(result)
+        case Comparison():
+            page = _of_comparison(result)
+        case _:
+            raise OffbeatError(
+                "A report takes what model.examine, model.evaluate, offbeat.survey or offbeat.compare returns."
+            )
+    loader = jinja2.PackageLoader("offbeat.report")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["percent"] = percent
+    return environment.get_template("page.html").render(page, version=__version__)
+
+
+def save(result: Result, path: str | PathLike[str]) -> None:
+    """Write the page, whole or not at all."""
+    html = render(result).encode(errors="replace")
+    with replacing(Path(path)) as file:
+        file.write(html)

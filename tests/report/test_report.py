@@ -1,0 +1,90 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from playwright.sync_api import sync_playwright
+from samples import changed, cloud, labelled, payments
+
+import offbeat
+from offbeat import report
+from offbeat.report import plots
+from offbeat.report.alarms import top_alarms
+
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>$\\frac 北京'
+
+
+def marked_up():
+    names = {"x0": MARKUP, "x1": "y"}
+    model = offbeat.fit(cloud(300, 2).rename(names), "gaussian")
+    rows = changed(changed(cloud(60, 2, seed=1), 0, x0=9.0), 1, x1="</td><b>bold</b>").rename(names)
+    return model.evaluate(rows, [MARKUP, "<i>b</i>", *["ok"] * 58], normal="ok")
+
+
+PAGES = {
+    "detect": lambda model: model.examine(changed(changed(labelled(), 3, city="Oslo"), 4, when=None)),
+    "nothing flagged": lambda model: model.examine(payments(1), fdr=0.01),
+    "scan": lambda model: offbeat.survey(labelled()),
+    "evaluate": lambda model: model.evaluate(labelled(), "kind", normal="ok", cost_miss=9, cost_false_alarm=1),
+    "compare": lambda model: offbeat.compare(
+        payments(200), labelled(), label="fraud", detectors="pca", grid={"n_components": "1:4"}
+    ),
+    "markup": lambda model: marked_up(),
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_in_a_browser(browser, model, tmp_path, name):
+    result = PAGES[name](model)
+    report.save(result, tmp_path / "page.html")
+    page, requests, errors = browser.new_context(offline=True).new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    page.goto((tmp_path / "page.html").as_uri())
+    assert page.inner_text("h1") == result.verdict()
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert errors == []
+    assert page.evaluate("document.images.length > 0 && [...document.images].every(image => image.naturalWidth > 0)")
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    if name == "markup":
+        assert page.locator("script, img[onerror], td b, td i").count() == 0
+        assert MARKUP in page.inner_text("main")
+        assert page.locator("img[alt='The two columns']").count() == 1
+
+
+def test_the_curves_enclose_the_reported_areas(model):
+    evaluation = model.evaluate(labelled(), "fraud", cost_miss=9, cost_false_alarm=1)
+    x, y = plots.roc(evaluation).axes[0].lines[1].get_data()
+    assert np.trapezoid(y, x) == pytest.approx(evaluation.auroc, abs=0.005)
+    x, y = plots.precision_recall(evaluation).axes[0].lines[1].get_data()
+    assert np.diff(x, prepend=0) @ y == pytest.approx(evaluation.average_precision, abs=0.005)
+    cheapest = model.tune(labelled(), "fraud", cost_miss=9, cost_false_alarm=1).tuning.after["cost"]
+    assert plots.cost(evaluation).axes[0].lines[0].get_ydata().min() == cheapest
+    assert isinstance(plots.scores(evaluation), Figure)
+    with pytest.raises(offbeat.OffbeatError, match="two number columns"):
+        plots.contours(evaluation.detection)
+
+
+def test_a_value_is_placed_against_normal(model, fresh):
+    (finding, *_) = top_alarms(model.examine(changed(fresh, balance=-90_000.0)), 1)[0].findings
+    *quantiles, value = finding.marks
+    assert value < quantiles[0] < quantiles[2] < quantiles[4]
+    low, high = (float(word) for word in finding.context.split(": ")[1].split(" to "))
+    assert (low, high) == pytest.approx(np.quantile(payments(1200)["balance"], [0.01, 0.99]), rel=0.02)
+
+
+def test_a_million_rows_give_a_small_page():
+    rows = cloud(1_000_000, 2, seed=1)
+    evaluation = offbeat.fit(cloud(500, 2), "gaussian").evaluate(rows, rows.select(pl.col("x0") > 1.5))
+    assert len(report.render(evaluation).encode()) < 1_000_000
