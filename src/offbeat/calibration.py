@@ -27,6 +27,15 @@ def percent(share: float) -> str:
     return np.format_float_positional(100 * share, 3 if share >= 0.1 else 2, fractional=False, trim="-") + "%"
 
 
+def amount(cost: float) -> str:
+    """A cost for people.
+
+    >>> amount(3381.257), amount(12.5), amount(0.00123)
+    ('3,381', '12.5', '0.00123')
+    """
+    return f"{cost:,.0f}" if cost >= 1000 else f"{cost:.4g}"
+
+
 @stored("calibration")
 @dataclass
 class Calibration:
@@ -80,14 +89,14 @@ class Calibration:
             f"{math.ceil(1 / rate - 1 - 1e-9):,} held-out rows."
         )
 
-    def shift(self, alarms: int, rows: int, rate: float, what: str = "rows") -> str | None:
+    def shift(self, alarms: int, rows: int, rate: float) -> str | None:
         """A warning if a batch has more alarms than chance and the threshold's own uncertainty explain."""
         promised = self.promised(rate)
         noise = math.sqrt(promised * (1 / rows + 1 / self.independent))
         if alarms < 5 or alarms / rows <= max(min(3 * promised, (1 + promised) / 2), promised + 4 * noise):
             return None
         return (
-            f"{percent(alarms / rows)} of the {what} are flagged, against a promised {percent(promised)} of normal "
+            f"{percent(alarms / rows)} of the rows are flagged, against a promised {percent(promised)} of normal "
             "ones. Unless that many are anomalous, the data may have shifted since training: fit or calibrate on "
             "recent normal rows."
         )

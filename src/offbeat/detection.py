@@ -70,7 +70,11 @@ class Detection:
 
 def lowest_cut(scores: Floats, flagged: Bools) -> float | None:
     """A threshold that gives `flagged`, for rules that have none of their own."""
-    return float(scores[flagged].min()) if flagged.any() else None
+    return (
+        None
+        if not flagged.any()
+        else float(scores[flagged].min() + scores.max(where=~flagged, initial=scores.min())) / 2
+    )
 
 
 def sentences(explanation: pl.DataFrame, n: int) -> pl.Series:

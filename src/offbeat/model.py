@@ -210,8 +210,14 @@ class Model:
         rate = self.false_alarm_rate if false_alarm_rate is None else check_rate(false_alarm_rate)
         table = self.read(recent_normal, **options)
         values = self.schema.read(table).values
+        if (known := self.scorer.remembers(values)).any():  # they would score too well
+            table.notices.append(f"Left out {known.sum():,} row(s) that the model was fitted on.")
+            values = values[~known]
         if len(values) < LEAST_ROWS:
-            raise OffbeatError(f"{table.source} has only {len(values)} row(s); a false-alarm rate of 1% needs 99.")
+            raise OffbeatError(
+                f"{table.source} has only {len(values)} row(s) that the model was not fitted on; "
+                "a false-alarm rate of 1% needs 99."
+            )
         scores, kinds = self.scorer.score(values, progress), self.limits.check(values)
         escalation = Escalation.fit(kinds, scores, rate)  # a breach that has become usual stops forcing alarms
         calibration = Calibration.of(

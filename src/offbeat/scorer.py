@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from offbeat.arrays import Floats
+from offbeat.arrays import Bools, Floats
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector
 from offbeat.encoders.columns import Field
 from offbeat.encoders.features import Features
+from offbeat.kernels.copies import copies
 from offbeat.storage import stored
 
 BATCH_CELLS = 4_000_000  # features held at once
@@ -37,6 +38,13 @@ class Scorer:
             scores[part] = self.detector.score(self.features.encode(values[part]))
         progress("Scoring", len(values), len(values))
         return scores / self.detector.unit()
+
+    def remembers(self, values: Floats) -> Bools:
+        """Which rows the detector keeps; none, in data where rows repeat by themselves."""
+        kept = self.detector.kept_rows()
+        if not len(kept) or (copies(values)[1] > 0).mean() > 0.05:
+            return np.zeros(len(values), bool)
+        return copies(np.vstack([kept, self.features.encode(values)]))[0][len(kept) :] < len(kept)
 
     def batches(self, n: int, weight: int = 1) -> Iterator[slice]:
         """Slices of `n` rows that fit in memory when each row is held `weight` times."""

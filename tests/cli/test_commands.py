@@ -141,4 +141,4 @@ def test_compare(run, tmp_path):
     )
     assert "pca: average precision by n_components" in done.stdout
     assert "optimistic" in done.stderr
-    assert f", {offbeat.load(tmp_path / 'best.offbeat').detector.name} " in done.stdout.split("\n")[0]
+    assert f" is {offbeat.load(tmp_path / 'best.offbeat').detector.name} " in done.stdout.split("\n")[0]

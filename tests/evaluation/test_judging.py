@@ -82,13 +82,13 @@ def test_bad_labels_and_costs(model, data, options, message):
 
 
 def test_tuning_is_recorded_and_used(model, tmp_path):
-    costs = {"cost_miss": 8, "cost_false_alarm": 1}
+    costs = {"cost_miss": 40, "cost_false_alarm": 1}
     model.tune(DEV, label="fraud", **costs).save(tmp_path / "m")
     tuned = offbeat.load(tmp_path / "m")
     before, after = model.evaluate(DEV, "fraud", **costs), tuned.evaluate(DEV, "fraud", **costs)
     assert after.cost == tuned.tuning.after["cost"] < tuned.tuning.before["cost"] == before.cost
     assert tuned.detect(DEV)["is_anomaly"].sum() == after.true_positives + after.false_positives
-    assert "8 a miss" in tuned.info()["threshold_origin"]
+    assert "40 a miss" in tuned.info()["threshold_origin"]
     assert model.tuning is None
     assert alarm_rate(tuned, DEV, false_alarm_rate=0.01) == alarm_rate(model, DEV)
 
@@ -110,6 +110,16 @@ def test_calibrate_restores_the_rate_after_drift(model):
     assert 0.004 < alarm_rate(renewed, drifted(8)) < 0.02
     assert renewed.detector is model.detector
     assert renewed.info()["calibration"] == "recent data"
+
+
+def test_calibrate_leaves_out_training_rows():
+    model = offbeat.fit(cloud(300), "knn")
+    assert (
+        model.calibrate(pl.concat([cloud(300), cloud(200, seed=1)])).threshold
+        == model.calibrate(cloud(200, seed=1)).threshold
+    )
+    with pytest.raises(offbeat.OffbeatError, match="only 0 row"):
+        model.calibrate(cloud(300))
 
 
 def test_fit_on_a_labelled_file():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from offbeat.calibration import percent
+from offbeat.calibration import amount, percent
 from offbeat.cli.terminal import columns, printable
 from offbeat.detection import Detection
 from offbeat.model import Model
@@ -106,7 +106,7 @@ def tuning_lines(model: Model) -> list[str]:
         ("recall", "recall", percent),
         ("precision", "precision", percent),
         ("F1", "f1", "{:.3f}".format),
-        ("cost", "cost", "{:,.10g}".format),
+        ("cost", "cost", amount),
     ]
     rows = [(name, form(before[key]), form(after[key])) for name, key, form in shown if key in after]
     return [f"The threshold is {model.tuning.describe()}.", *columns([("", "before", "after"), *rows])]

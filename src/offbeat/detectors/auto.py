@@ -19,6 +19,7 @@ from offbeat.storage import stored
 RIDGE = 0.2
 SCALE_ROWS = 2000  # training rows on which the measures' usual sizes are found
 KEPT_CELLS = 1_800_000
+TAIL = (0.95, 0.99, 0.998)  # so far out that a long-tailed measure cannot drown the others at the threshold
 MEASURES = 7
 
 
@@ -31,8 +32,8 @@ class Auto(Detector):
     standardises. On both it measures the city-block distance to the closest row, and the residual of a
     ridge regression of the row on its neighbours, which catches a broken relation between columns. The
     second scale adds the mean distance to the neighbours, the least distance over the neighbours' own
-    spacing, and the Mahalanobis distance. Each of the seven is divided by its 95th percentile on the
-    training rows, and the score is their root mean square.
+    spacing, and the Mahalanobis distance. Each of the seven is divided by its size in the upper tail of
+    the training rows, and the score is their root mean square.
 
     A row that training held once is scored as if it had been left out. One that it held repeatedly
     scores 0, so an anomaly that recurs in the training data is taken for normal.
@@ -77,7 +78,7 @@ class Auto(Detector):
         self.graded = np.flatnonzero(~two_valued(self.rows))
         z = self._indexes[1].rows[:10_000, self.graded]
         self.centre, covariance = mean_and_covariance(z)
-        covariance += np.eye(len(covariance)) * (0.001 + (len(covariance) / len(z)) ** 2)
+        covariance += np.eye(len(covariance)) * (1e-4 + (len(covariance) / len(z)) ** 2 / 2)
         self.whitening = np.linalg.inv(np.linalg.cholesky(covariance))
 
         self.spacing, self.weights = np.ones((2, len(kept))), np.full(MEASURES, MEASURES**-0.5)
@@ -85,7 +86,8 @@ class Auto(Detector):
             for v, index in enumerate(self._indexes):
                 self.spacing[v] = index.map(index.rows, lambda _, near, found: near[:, 1:].mean(axis=1), k=6)
                 self.spacing[v] += 0.1 * self.spacing[v].mean() + 1e-12
-            usual = np.quantile(self._measures(self.rows[:SCALE_ROWS], np.zeros_like(self.repeated)), 0.95, axis=0)
+            measures = self._measures(self.rows[:SCALE_ROWS], np.zeros_like(self.repeated))
+            usual = np.quantile(measures, TAIL, axis=0).mean(axis=0)
             self.weights /= np.maximum(usual, 1e-12) + (usual == 0)
 
     def _measures(self, x: Floats, familiar: Bools) -> Floats:
@@ -113,6 +115,7 @@ class Auto(Detector):
 
     def _score(self, x: Floats) -> Floats:
         scaled = np.minimum(self._measures(x, self.repeated) * self.weights, 1e150)
+        scaled[:, :2] = np.arcsinh(scaled[:, :2])  # by range, a long tail's next record would drown all else
         return np.asarray(np.sqrt(np.einsum("ij,ij->i", scaled, scaled)))
 
     def kept_rows(self) -> Floats:

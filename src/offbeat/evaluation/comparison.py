@@ -2,14 +2,14 @@
 
 import itertools
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Unpack
 
 import polars as pl
 
-from offbeat.calibration import check_rate
+from offbeat.calibration import amount, check_rate
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors import REGISTRY, Detector, create
 from offbeat.errors import OffbeatError, choices
@@ -50,23 +50,26 @@ class Comparison:
         merit = (
             f"an average precision of {top['average_precision']:.3f}"
             if top["cost"] is None
-            else f"a cost of {top['cost']:,.10g}"
+            else f"a cost of {amount(top['cost'])}"
         )
-        return f"Of {self.leaderboard.height} candidate(s), {name} does best, with {merit}."
+        return f"The best of {self.leaderboard['error'].null_count()} compared is {name}, with {merit}."
 
     def rows(self) -> list[list[str]]:
-        """The leaderboard as text, headings first."""
-        shown = {"average_precision": ".3f", "auroc": ".3f", "f1": ".3f", "cost": ",.10g", "seconds": ".2f"}
-        headings = ["Detector", "Settings", "Avg. precision", "AUROC", "F1", "Cost", "Seconds"]
-        lines = [
-            [
-                line["detector"],
-                line["settings"],
-                *("-" if line[k] is None else format(line[k], f) for k, f in shown.items()),
-            ]
-            for line in self.leaderboard.iter_rows(named=True)
+        """The candidates that did not fail as text, headings first."""
+        forms: dict[str, tuple[str, Callable[[Any], str]]] = {
+            "detector": ("Detector", str),
+            "settings": ("Settings", str),
+            "average_precision": ("Avg. precision", "{:.3f}".format),
+            "auroc": ("AUROC", "{:.3f}".format),
+            "f1": ("F1", "{:.3f}".format),
+            "cost": ("Cost", lambda cost: "-" if cost is None else amount(cost)),
+            "seconds": ("Seconds", "{:.2f}".format),
+        }
+        lines = self.leaderboard.filter(pl.col("error").is_null()).iter_rows(named=True)
+        return [
+            [heading for heading, _ in forms.values()],
+            *([form(line[k]) for k, (_, form) in forms.items()] for line in lines),
         ]
-        return [headings, *lines]
 
     def sweeps(self) -> dict[tuple[str, str], list[tuple[float, float]]]:
         """For each detector and numeric setting that was varied: each value and its best average precision."""
@@ -195,8 +198,8 @@ def compare(
     ]
     if best is None:
         raise OffbeatError(f"Every candidate failed. {failures[0]}")
-    if len(failures) > 3:
-        failures[2:] = [f"{len(failures) - 2} more candidates failed; the leaderboard's error column has the causes."]
+    if len(failures) > 2:
+        failures = [f"{failures[0]} {len(failures) - 1} more candidates failed."]
     evaluation = evaluate(best, test, costs)
     leaderboard = pl.DataFrame([{key: line.get(key) for key in _COLUMNS} for line, _ in entries], _COLUMNS)
     notices = [*training.notices, *failures, *evaluation.notices, OPTIMISM]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.arrays import Bools, Floats, Ints
-from offbeat.calibration import Tuning, percent
+from offbeat.calibration import Tuning, amount, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, sentences
 from offbeat.encoders.schema import Cells, Schema
@@ -104,7 +104,7 @@ class Evaluation:
             ("Average precision", f"{self.average_precision:.3f}", between(self.average_precision_interval)),
         ]
         if self.cost is not None:
-            rows.append(("Cost", f"{self.cost:,.10g}", f"{costs.miss:g} a miss, {costs.false_alarm:g} a false alarm"))
+            rows.append(("Cost", amount(self.cost), f"{costs.miss:g} a miss, {costs.false_alarm:g} a false alarm"))
         return rows
 
 
@@ -145,8 +145,9 @@ def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = si
     )
     outcome: dict[str, Any] = {k: int(v) if k.endswith("tives") else v for k, v in curve.at(model.threshold).items()}
     (auroc, auroc_interval), (precision, precision_interval) = curve.auroc(), curve.average_precision()
-    shift = model.calibration.shift(
-        outcome["false_positives"], len(curve.normal), model.false_alarm_rate, "normal rows"
+    shifted = model.calibration.shift(outcome["false_positives"], len(curve.normal), model.false_alarm_rate)
+    shift = (
+        shifted and "The false-alarm rate is far above the promise: these normal rows differ from the training data."
     )
     return Evaluation(
         rows=len(scores),

@@ -43,8 +43,12 @@ def _of_detection(found: Detection, scores: Figure | None = None) -> dict[str, A
     if found.promised_rate is not None:
         chance = f"about {found.promised_rate * rows:,.0f}" if found.promised_rate * rows >= 1 else "under 1"
         figures.append(("Expected by chance", chance, "if all rows were normal"))
-    flagged = "Rows to the right of the threshold are flagged." if found.threshold is not None else "No row is flagged."
-    pictures = [_plot("Scores", f"A higher score is more unusual. {flagged}", scores or plots.scores(found))]
+    flagged = "Rows right of the threshold are flagged." if found.threshold is not None else "No row is flagged."
+    pictures = [_plot("Scores", f"Higher is odder. {flagged}", scores or plots.scores(found))]
+    if alarms and scores is None:
+        pictures.append(
+            _plot("What drove the alarms", "The column that each reason names first.", plots.drivers(found))
+        )
     if plots.can_map(found):
         pictures.append(_plot("The two columns", "Grey lines join points of equal score.", plots.contours(found)))
     return {

@@ -1,6 +1,9 @@
 """Matplotlib figures. They are made without pyplot, so no window opens and no global state changes."""
 
+import textwrap
+
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -29,7 +32,16 @@ def _axes(x: str, y: str) -> tuple[Figure, Axes]:
 
 def _legend(axes: Axes, extra: list[Line2D] | None = None) -> None:
     handles = [*axes.get_legend_handles_labels()[0], *(extra or [])]
-    axes.legend(handles=handles, frameon=False, fontsize=8.5, loc="lower left", bbox_to_anchor=(-0.02, 1), ncols=2)
+    axes.legend(
+        handles=handles,
+        frameon=False,
+        fontsize=8.5,
+        loc="lower left",
+        bbox_to_anchor=(-0.02, 1),
+        ncols=3,
+        columnspacing=1,
+        handlelength=1.4,
+    )
 
 
 def _score_axis(axes: Axes, values: Floats, threshold: float | None) -> Floats:
@@ -59,18 +71,39 @@ def scores(result: Detection | Evaluation) -> Figure:
         threshold, own = result.threshold, result.results["anomaly_score"].to_numpy()
         groups = [("All rows", own, NORMAL)]
         if result.normal_scores is not None:
-            groups = [("Held-out normal rows", result.normal_scores, NORMAL), ("These rows", own, ALARM)]
+            groups = [("Known normal", result.normal_scores, NORMAL), ("These rows", own, ALARM)]
     figure, axes = _axes("Anomaly score", "Share of rows")
     spread = np.concatenate([np.quantile(values, np.linspace(0, 1, 2001)) for _, values, _ in groups])
     edges = _score_axis(axes, spread, threshold)
     for name, values, colour in groups:
         shares = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0] / len(values)
-        axes.stairs(shares, edges, fill=True, color=colour, alpha=0.55, label=name)
+        axes.stairs(shares, edges, fill=True, color=colour, alpha=0.3, label=name)
+        axes.stairs(shares, edges, color=colour, linewidth=1.2)
     if threshold is not None:
         axes.axvline(threshold, color=INK, linestyle="--", linewidth=1.2, label="Threshold")
     axes.set_xlim(edges[0], edges[-1])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     _legend(axes)
+    return figure
+
+
+def drivers(found: Detection) -> Figure:
+    """The columns that the reasons name first most often."""
+    first = found.explanation.filter(pl.col("rank") == 1)
+    first = first.filter(found.flagged[first["row"].to_numpy()])["column"]
+    top = first.value_counts().sort(["count", "column"], descending=[True, False]).head(8)
+    figure, axes = _axes("Alarms", "")
+    axes.bar_label(
+        axes.barh(range(len(top)), top["count"].to_list(), 0.6, color=ALARM, alpha=0.8),
+        fmt="{:,.0f}",
+        padding=3,
+        fontsize=9,
+    )
+    names = [textwrap.fill(name, 20, max_lines=2, placeholder="...") for name in top["column"]]
+    axes.set_yticks(range(len(top)), names, parse_math=False)
+    axes.set_ylim(max(len(top), 4) - 0.4, -0.6)
+    axes.margins(x=0.12)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
 
 
