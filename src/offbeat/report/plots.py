@@ -90,8 +90,8 @@ def scores(result: Detection | Evaluation) -> Figure:
 def drivers(found: Detection) -> Figure:
     """The columns that the reasons name first most often."""
     first = found.explanation.filter(pl.col("rank") == 1)
-    first = first.filter(found.flagged[first["row"].to_numpy()])["column"]
-    top = first.value_counts().sort(["count", "column"], descending=[True, False]).head(8)
+    named = first.filter(found.flagged[first["row"].to_numpy()])["column"]
+    top = named.value_counts().sort(["count", "column"], descending=[True, False]).head(8)
     figure, axes = _axes("Alarms", "")
     axes.bar_label(
         axes.barh(range(len(top)), top["count"].to_list(), 0.6, color=ALARM, alpha=0.8),
