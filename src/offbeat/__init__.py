@@ -7,12 +7,16 @@ from offbeat.errors import MissingColumnError, ModelFileError, OffbeatError
 
 if TYPE_CHECKING:
     from offbeat.evaluation.comparison import compare
+    from offbeat.evaluation.one_class import reproduce
     from offbeat.fitting import fit
     from offbeat.model import Model, load
     from offbeat.scanning import scan, survey
 
 __version__ = "0.1.0.dev0"
-__all__ = ["MissingColumnError", "Model", "ModelFileError", "OffbeatError", "compare", "fit", "load", "scan", "survey"]
+__all__ = [
+    "MissingColumnError", "Model", "ModelFileError", "OffbeatError", "compare", "fit", "load", "reproduce", "scan",
+    "survey",
+]  # fmt: skip
 
 # Imported on first use, so that the command line starts without NumPy, Numba and Polars.
 _HOMES = {
@@ -22,6 +26,7 @@ _HOMES = {
     "scan": "scanning",
     "survey": "scanning",
     "compare": "evaluation.comparison",
+    "reproduce": "evaluation.one_class",
 }
 
 

@@ -15,7 +15,7 @@ from offbeat.cli.terminal import columns, note, progress
 
 
 @click.group(
-    commands=[judging.evaluate, judging.tune, judging.compare, judging.calibrate],
+    commands=[judging.evaluate, judging.tune, judging.compare, judging.calibrate, judging.reproduce],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(offbeat.__version__, message="offbeat %(version)s")
@@ -126,7 +126,7 @@ def detectors() -> None:
     """List the detectors, when to choose each, and their settings."""
     from offbeat.detectors import REGISTRY
 
-    for name, cls in REGISTRY.items():
+    for cls in REGISTRY:
         defaults = cls().settings()
         settings = [(f"{k}={defaults[k]}", f"{one.help} Takes {one.allowed()}.") for k, one in cls.declared().items()]
-        print(f"{name} (for {', '.join(cls.takes)})", f"  {cls.summary}", *columns(settings, "    "), "", sep="\n")
+        print(f"{cls.name} (for {', '.join(cls.takes)})", f"  {cls.summary}", *columns(settings, "    "), "", sep="\n")

@@ -10,7 +10,7 @@ from click import argument, option
 import offbeat
 from offbeat.cli import options as shared
 from offbeat.cli.options import PATH
-from offbeat.cli.terminal import note, progress, say
+from offbeat.cli.terminal import columns, note, progress, say
 
 
 @click.command()
@@ -112,3 +112,23 @@ def compare(
     as_data = {"leaderboard": comparison.leaderboard.to_dicts(), "notices": comparison.notices}
     show.out(*(json.dumps(as_data, indent=2).splitlines() if as_json else show.comparison_lines(comparison)))
     note(comparison.notices)
+
+
+@click.command()
+@argument("dataset", metavar="mnist|fashion-mnist")
+@option("--data", type=PATH, metavar="DIR", help="A folder of the four IDX files; by default they are downloaded once.")
+@option("--url", metavar="URL", help="A mirror to download from.")
+@option("--detector", "detectors", multiple=True, metavar="NAME", help="Repeatable; by default auto and vae-svdd.")
+@shared.settings
+@option("--normal-class", "normal_classes", type=int, multiple=True, metavar="N", help="Repeatable; by default all.")
+@shared.seed
+@shared.as_json
+def reproduce(dataset: str, as_json: bool, **options: Any) -> None:
+    """Run the one-class experiment: each class in turn is normal.
+
+    After an interruption, the same command resumes.
+    """
+    with progress() as watch:
+        result = offbeat.reproduce(dataset, progress=watch, **options)
+    print(json.dumps(result.auroc, indent=2) if as_json else "\n".join(columns(result.rows(), indent="")))
+    note(result.notices)

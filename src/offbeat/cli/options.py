@@ -67,9 +67,10 @@ costs = _together(
     option("--cost-false-alarm", type=float, metavar="Y", help="What a false alarm costs."),
     option("--prevalence", type=float, metavar="SHARE", help="Of anomalies in real traffic, if not as in the file."),
 )
+settings = option("--set", "settings", multiple=True, callback=pairs, metavar="KEY=VALUE", help="A detector setting.")
+seed = option("--seed", default=0, metavar="N", help="The same seed gives the same result.")
 detector = _together(
-    option("--detector", default="auto", show_default=True, metavar="NAME", help="See `offbeat detectors`."),
-    option("--set", "settings", multiple=True, callback=pairs, metavar="KEY=VALUE", help="A detector setting."),
+    option("--detector", default="auto", show_default=True, metavar="NAME", help="See `offbeat detectors`."), settings
 )
 typing = _together(
     option("--ignore", multiple=True, metavar="COL", help="A column not to score; repeatable."),
@@ -77,7 +78,7 @@ typing = _together(
         "--type", "types", multiple=True, callback=pairs, metavar="COL=TYPE",
         help="number, category, boolean, timestamp, time or id; repeatable.",
     ),
-    option("--seed", default=0, metavar="N", help="The same seed gives the same result."),
+    seed,
 )  # fmt: skip
 reading = _together(
     option("--encoding", metavar="NAME", help="Of a text file, if not UTF-8."),

@@ -10,35 +10,40 @@ from offbeat.detectors.gaussian import Gaussian
 from offbeat.detectors.isolation_forest import IsolationForest
 from offbeat.detectors.knn import KNN
 from offbeat.detectors.lof import LOF
+from offbeat.detectors.neural.anogan import AnoGAN
+from offbeat.detectors.neural.autoencoder import DCAE, AutoEncoder, SparseAutoEncoder
+from offbeat.detectors.neural.deep_svdd import DeepSVDD
+from offbeat.detectors.neural.vae import VAE
+from offbeat.detectors.neural.vae_svdd import VAESVDD
 from offbeat.detectors.ocsvm import OneClassSVM
 from offbeat.detectors.pca import PCA
+from offbeat.detectors.picture_auto import PictureAuto
 from offbeat.detectors.samples import Samples
 from offbeat.errors import OffbeatError, choices
 
 __all__ = [
-    "KNN",
-    "LOF",
-    "PCA",
-    "REGISTRY",
-    "Auto",
-    "Context",
-    "Detector",
-    "Gaussian",
-    "IsolationForest",
-    "OneClassSVM",
-    "Samples",
-    "create",
-]
+    "DCAE", "KNN", "LOF", "PCA", "REGISTRY", "VAE", "VAESVDD", "AnoGAN", "Auto", "AutoEncoder", "Context", "DeepSVDD",
+    "Detector", "Gaussian", "IsolationForest", "OneClassSVM", "PictureAuto", "Samples", "SparseAutoEncoder", "create",
+]  # fmt: skip
 
-REGISTRY: dict[str, type[Detector]] = {
-    cls.name: cls for cls in (Auto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM, Samples)
-}
+#: Every detector. Two share a name only if they take different kinds of data.
+REGISTRY: tuple[type[Detector], ...] = (
+    Auto, PictureAuto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM, Samples,
+    AutoEncoder, SparseAutoEncoder, DCAE, VAE, DeepSVDD, VAESVDD, AnoGAN,
+)  # fmt: skip
 
 
-def create(detector: str | Detector, settings: Mapping[str, Any] | None = None) -> Detector:
-    """A new, unfitted detector from a name or from another one, with `settings` changed."""
-    if isinstance(detector, Detector):
-        return detector.configured(settings)
-    if not isinstance(detector, str) or detector not in REGISTRY:
-        raise OffbeatError(f'There is no detector "{detector}". {choices(str(detector), REGISTRY)}')
-    return REGISTRY[detector]().configured(settings)
+def taking(kind: str) -> dict[str, type[Detector]]:
+    """The detectors for "tables" or for "pictures", by name."""
+    return {cls.name: cls for cls in REGISTRY if kind in cls.takes}
+
+
+def create(detector: str | Detector, settings: Mapping[str, Any] | None = None, kind: str = "tables") -> Detector:
+    """A new, unfitted detector for that `kind` of data, from a name or from another one, with `settings` changed."""
+    if not isinstance(detector, Detector):
+        named = {cls.name: cls for cls in REGISTRY} | taking(kind)
+        if not isinstance(detector, str) or detector not in named:
+            raise OffbeatError(f'There is no detector "{detector}". {choices(str(detector), taking(kind))}')
+        detector = named[detector]()
+    detector.check_kind(kind)
+    return detector.configured(settings)

@@ -23,6 +23,22 @@ TAIL = (0.95, 0.99, 0.998)  # so far out that a long-tailed measure cannot drown
 MEASURES = 7
 
 
+def distinct_sample(x: Floats, most: int, context: Context) -> tuple[Ints, Bools]:
+    """The positions of up to `most` distinct rows in random order, and which of them `x` repeats."""
+    first = copies(x)[0]
+    drawn = first[context.random().permutation(len(x))]  # a common row is drawn early
+    kept = drawn[np.sort(np.unique(drawn, return_index=True)[1])[:most]]
+    return kept, (np.bincount(first)[kept] > 1) | (len(kept) == 1)
+
+
+def without_itself(distances: Floats, found: Ints, familiar: Bools) -> tuple[Floats, Ints]:
+    """One neighbour fewer: the row's own copy, unless that is `familiar`, or else the furthest."""
+    if found.shape[1] == 1:
+        return distances, found
+    itself = (distances[:, :1] == 0) & ~familiar[found[:, :1]]
+    return np.where(itself, distances[:, 1:], distances[:, :-1]), np.where(itself, found[:, 1:], found[:, :-1])
+
+
 @stored("detector.auto")
 @dataclass(kw_only=True)
 class Auto(Detector):
@@ -41,6 +57,7 @@ class Auto(Detector):
 
     name = "auto"
     summary = "The most accurate default; start here."
+    takes = ("tables",)
     keeps_typical_rows = True
 
     n_neighbors: int = setting(20, "How many neighbours describe a row's surroundings.", int, 2, MOST_NEIGHBOURS)
@@ -68,11 +85,8 @@ class Auto(Detector):
 
     def _fit(self, x: Floats, context: Context) -> None:
         most = min(max(KEPT_CELLS // x.shape[1], 10_000), 50_000) if isinstance(self.max_rows, str) else self.max_rows
-        first = copies(x)[0]
-        drawn = first[context.random().permutation(len(x))]  # a common row is drawn early
-        kept = drawn[np.sort(np.unique(drawn, return_index=True)[1])[:most]]
+        kept, self.repeated = distinct_sample(x, most, context)
         self.rows = x[kept]
-        self.repeated = (np.bincount(first)[kept] > 1) | (len(kept) == 1)
         self.views = [View.by_range(self.rows), View.unskewed(self.rows, context.zeros)]
 
         self.graded = np.flatnonzero(~two_valued(self.rows))
@@ -101,10 +115,7 @@ class Auto(Detector):
         return out
 
     def _local(self, v: int, familiar: Bools, z: Floats, distances: Floats, found: Ints) -> Floats:
-        if found.shape[1] > 1:
-            itself = (distances[:, :1] == 0) & ~familiar[found[:, :1]]
-            distances = np.where(itself, distances[:, 1:], distances[:, :-1])
-            found = np.where(itself, found[:, 1:], found[:, :-1])
+        distances, found = without_itself(distances, found, familiar)
         rows, nearest = self._indexes[v].rows, distances[:, 0]
         spacing = self.spacing[v][found[:, :10]].mean(axis=1)
         city_block, residual = np.empty((2, len(z)))

@@ -6,15 +6,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from offbeat.arrays import Floats
+from offbeat.arrays import Bools, Floats
 from offbeat.context import Context
 from offbeat.errors import OffbeatError, choices
 from offbeat.kernels.checks import all_below
+from offbeat.kernels.copies import copies
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Setting:
     low: float = 0
     high: float = math.inf
     words: tuple[str, ...] = ()
+    changes_scores: bool = True
 
     def allowed(self) -> str:
         """The range, for people."""
@@ -67,17 +69,23 @@ def fitted() -> Any:
 class Detector(ABC):
     """Turns arrays into scores; a higher score is more anomalous.
 
-    Subclasses write `_fit` and `_score`. State that can be derived belongs in a `cached_property`.
+    Subclasses write `_fit` and `_score`, which get rows. State that can be derived belongs in a `cached_property`.
     """
 
     name: ClassVar[str]
     summary: ClassVar[str]  # when to choose it
-    takes: ClassVar[tuple[str, ...]] = ("tables",)
+    takes: ClassVar[tuple[str, ...]] = ("tables", "pictures")
+    most_values: ClassVar[int] = 3 * 32 * 32  # a model shrinks pictures to this many pixels x channels
     #: Up to this many training rows, scores keep their scale between fits well enough to cross-fit.
     cross_fit_rows: ClassVar[float] = math.inf
     keeps_typical_rows: ClassVar[bool] = False  # `kept_rows` is all training rows, or a fair sample
 
-    n_features: int = fitted()
+    shape: list[int] = fitted()  # of one item: [columns] or [height, width, channels]
+
+    @property
+    def on_pictures(self) -> bool:
+        """Whether it was fitted on pictures."""
+        return len(self.shape) > 1
 
     @classmethod
     def declared(cls) -> dict[str, Setting]:
@@ -95,29 +103,52 @@ class Detector(ABC):
             raise OffbeatError(f'The detector "{self.name}" has no setting "{name}". {choices(name, declared)}')
         return type(self)(**{name: declared[name].convert(name, value) for name, value in values.items()})
 
+    def check_kind(self, kind: str) -> None:
+        """Refuse "tables" or "pictures" if it does not take them."""
+        if kind not in self.takes:
+            raise OffbeatError(f'The detector "{self.name}" takes {" and ".join(self.takes)}, not {kind}.')
+
     def fit(self, x: ArrayLike, context: Context | None = None) -> Self:
-        """Learn from normal rows, of shape (n, features), forgetting any earlier fit."""
-        rows = _checked(x)
-        if not len(rows):
+        """Learn from normal items, forgetting any earlier fit.
+
+        `x` has the shape (rows, columns), or for pictures (n, height, width) or (n, height, width, channels).
+        """
+        items = _checked(x)
+        if not len(items):
             raise OffbeatError("There are no rows to fit on.")
         fresh = self.configured()
-        fresh.n_features = rows.shape[1]
-        fresh._fit(rows, context or Context())
+        fresh.shape = list(items.shape[1:])
+        fresh.check_kind("pictures" if fresh.on_pictures else "tables")
+        fresh._fit(fresh._rows(items), context or Context())
         self.__dict__ = fresh.__dict__
         return self
 
     def score(self, x: ArrayLike) -> Floats:
-        """One score for each row of `x`, which depends on no other row."""
-        if "n_features" not in self.__dict__:
-            raise OffbeatError("This detector is not fitted yet. Call fit first.")
-        rows = _checked(x)
-        if rows.shape[1] != self.n_features:
-            raise OffbeatError(f"The detector was fitted on {self.n_features} columns; got {rows.shape[1]}.")
+        """One score for each item of `x`, which depends on no other item."""
+        rows = self._new_rows(x)
         return self._score(rows) if len(rows) else np.empty(0)
+
+    def _new_rows(self, x: ArrayLike) -> Floats:
+        if "shape" not in self.__dict__:
+            raise OffbeatError("This detector is not fitted yet. Call fit first.")
+        items = _checked(x)
+        if list(items.shape[1:]) != self.shape:
+            own = f"pictures of shape {tuple(self.shape)}" if self.on_pictures else f"{self.shape[0]} columns"
+            raise OffbeatError(f"The detector was fitted on {own}; got an array of shape {items.shape}.")
+        return self._rows(items) if len(items) else np.empty((0, 0))
+
+    def _rows(self, items: NDArray[Any]) -> Floats:
+        """A row of numbers for each item; by default a picture's pixels."""
+        return items.reshape(len(items), -1).astype(float, copy=False)
 
     def kept_rows(self) -> Floats:
         """The training rows that the fitted detector holds, if any."""
-        return np.empty((0, self.n_features))
+        return np.empty((0, 0))
+
+    def holds(self, x: ArrayLike) -> Bools:
+        """Which items are among `kept_rows`."""
+        kept, rows = self.kept_rows(), self._new_rows(x)
+        return copies(np.vstack([kept, rows]))[0][len(kept) :] < len(kept) if len(kept) else np.zeros(len(rows), bool)
 
     def unit(self) -> float:
         """What to divide scores by so that fits on different numbers of rows can be compared."""
@@ -130,17 +161,29 @@ class Detector(ABC):
     def _score(self, x: Floats) -> Floats: ...
 
 
-def _checked(x: ArrayLike) -> Floats:
+@runtime_checkable
+class Reconstructs(Protocol):
+    """A detector whose score measures how far an item is from what it can rebuild."""
+
+    def reconstruct(self, x: ArrayLike) -> Floats:
+        """Each item as the detector rebuilds it, in the shape and units of `x`."""
+
+
+def _checked(x: ArrayLike) -> NDArray[Any]:
+    """Rows in double precision, or pictures with channels in single: one array type each, so one compilation."""
     advice = "offbeat.fit takes raw tables, with text and empty cells."
     try:
-        rows = np.require(x, np.float64, ["C", "W", "E", "A"])  # one array type, so one compilation
+        pictures = np.ndim(x) > 2
+        with np.errstate(over="ignore"):
+            items: NDArray[Any] = np.require(x, np.float32 if pictures else np.float64, ["C", "W", "E", "A"])
     except (TypeError, ValueError) as error:
         raise OffbeatError(f"A bare detector takes an array of numbers; {advice}") from error
-    if rows.ndim != 2 or not rows.shape[1]:
-        raise OffbeatError(f"A detector takes an array of shape (rows, columns); got {rows.shape}.")
-    if not all_below(rows, 1e150):
-        row, column = np.argwhere(~(np.abs(rows) < 1e150))[0]
+    if items.ndim not in (2, 3, 4) or 0 in items.shape[1:]:
         raise OffbeatError(
-            f"x[{row}, {column}] is {rows[row, column]}. A bare detector needs finite numbers below 1e150; {advice}"
+            f"A detector takes an array of shape (rows, columns) or (n, height, width, channels); got {items.shape}."
         )
-    return rows
+    limit = 1e15 if pictures else 1e150
+    if not (-limit < items.min(initial=0) <= items.max(initial=0) < limit if pictures else all_below(items, limit)):
+        at = np.argwhere(~(np.abs(items) < limit))[0].tolist()
+        raise OffbeatError(f"x{at} is {items[*at]}. A bare detector needs finite numbers below {limit:g}; {advice}")
+    return items[..., None] if items.ndim == 3 else items

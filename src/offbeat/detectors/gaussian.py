@@ -30,6 +30,7 @@ class Gaussian(Detector):
     name = "gaussian"
     summary = "For one roughly elliptical cloud, such as steady sensor readings; tiny and very fast."
     cross_fit_rows = 1000
+    most_values = 28 * 28
 
     covariance: str = setting("full", "Whether to model how columns vary together.", words=("full", "diagonal"))
     mean: Floats = fitted()

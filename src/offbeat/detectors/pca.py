@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offbeat.arrays import Floats
 from offbeat.context import Context
@@ -28,6 +29,7 @@ class PCA(Detector):
     name = "pca"
     summary = "For many columns that move together: flags rows that break their linear relations."
     cross_fit_rows = 500
+    most_values = 28 * 28
 
     n_components: int | str = setting(
         "auto", "How many axes to keep; auto keeps 90% of the variance.", int, 1, words=("auto",)
@@ -53,3 +55,8 @@ class PCA(Detector):
         errors = squared_lengths(x, self.mean, self.discarded)
         errors[errors < self.noise] = 0
         return errors
+
+    def reconstruct(self, x: ArrayLike) -> Floats:
+        """Each item projected onto the kept axes and back, in the shape of `x`."""
+        rows = self._new_rows(x)
+        return (rows - (rows - self.mean) @ self.discarded.T @ self.discarded).reshape(np.shape(x))

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offbeat.arrays import Floats, Singles
 from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
+from offbeat.detectors.descriptors import describe
 from offbeat.detectors.views import View
 from offbeat.kernels import in_blocks
 from offbeat.kernels.copies import copies
@@ -32,7 +35,8 @@ class Samples(Detector):
     their nearest eighth of the data is set aside, which removes clusters of anomalies. Where most rows
     have many copies, none is set aside, and a row scores higher the fewer it has.
 
-    It sees only coarse structure, and takes a small, distant group of normal rows for anomalies.
+    It sees only coarse structure, and takes a small, distant group of normal rows for anomalies. Pictures
+    are described as for `auto`.
     """
 
     name = "samples"
@@ -48,6 +52,9 @@ class Samples(Detector):
     common: Floats = fitted()  # repeated rows, if copies are usual
     counts: Floats = fitted()
     typical_count: float = fitted()
+
+    def _rows(self, items: NDArray[Any]) -> Floats:
+        return describe(items) if self.on_pictures else items
 
     def _fit(self, x: Floats, context: Context) -> None:
         random = context.random()

@@ -1,0 +1,1 @@
+"""The PyTorch methods. Their settings can be read, and their files inspected, without PyTorch."""
