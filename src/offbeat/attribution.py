@@ -8,9 +8,11 @@ from offbeat.arrays import Bools, Floats, Ints
 from offbeat.context import Context
 from offbeat.detectors import Detector
 from offbeat.detectors.views import View
+from offbeat.encoders.columns import Field
 from offbeat.kernels import in_blocks
 from offbeat.kernels.donors import find_donors
 from offbeat.kernels.neighbours import Index
+from offbeat.profile import Profile
 from offbeat.scorer import Scorer
 from offbeat.storage import stored
 
@@ -30,18 +32,20 @@ class Examples:
 
     averages: Floats | None
     view: View  # in which rows are compared
+    profile: Profile
 
     @classmethod
-    def fit(cls, scorer: Scorer, values: Floats, context: Context) -> "Examples":
+    def fit(cls, scorer: Scorer, values: Floats, fields: list[Field], context: Context) -> "Examples":
         """For a `scorer` that was fitted on `values`."""
+        profile = Profile.fit(values, fields)
         if scorer.detector.keeps_typical_rows:
-            return cls(None, View.unskewed(scorer.detector.kept_rows()[:MOST_EXAMPLES], scorer.features.zeros))
+            return cls(None, View.unskewed(scorer.detector.kept_rows()[:MOST_EXAMPLES], scorer.features.zeros), profile)
         x = scorer.features.encode(values[context.random().permutation(len(values))[: GROUP_SIZE * MOST_GROUPS]])
         view = View.unskewed(x, scorer.features.zeros)
         z = view(x)
         seeds = z[: max(len(z) // GROUP_SIZE, min(len(z) // 2, 200))]
         _, found = Index(z, min(GROUP_SIZE, max(len(z) // 4, 2))).query(seeds)
-        return cls(np.array([x[members].mean(axis=0) for members in found]), view)
+        return cls(np.array([x[members].mean(axis=0) for members in found]), view, profile)
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,32 @@ class Limits:
         return kinds
 
 
+@stored("limits.pixels")
+@dataclass
+class PixelLimits:
+    """The range of the pixels, and the strongest colour in pictures that were taken for grey."""
+
+    low: float
+    high: float
+    colour: float
+
+    @classmethod
+    def fit(cls, values: Floats, fields: list[Field]) -> "PixelLimits":
+        """Record what the pictures `values` show."""
+        known = np.isfinite(values[:, -1:])
+        low, high = values[:, :-1].min(where=known, initial=np.inf), values[:, :-1].max(where=known, initial=-np.inf)
+        return cls(float(low), float(high), float(values[:, -1:].max(where=known, initial=0)))
+
+    def check(self, values: Floats) -> Kinds:
+        """For each picture, the breach in its pixels and in its colour."""
+        span, kinds = self.high - self.low or abs(self.high) / 50 or 0.02, np.zeros((len(values), 2), np.uint8)
+        beyond = np.maximum(values[:, :-1].max(axis=1) - self.high, self.low - values[:, :-1].min(axis=1))
+        kinds[beyond > span, 0] = Breach.FAR
+        kinds[np.isnan(beyond), 0] = Breach.UNREADABLE
+        kinds[values[:, -1] > self.colour + span / 10, 1] = Breach.CHANGED_CONSTANT
+        return kinds
+
+
 @stored("escalation")
 @dataclass
 class Escalation:

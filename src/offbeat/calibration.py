@@ -44,11 +44,12 @@ class Calibration:
     scores: Floats  # ascending
     independent: int  # how many of them are not mere copies of another
     method: str
+    noun: str  # what messages call an item
 
     @classmethod
-    def of(cls, scores: Floats, independent: int, method: str) -> "Calibration":
+    def of(cls, scores: Floats, independent: int, method: str, noun: str = "row") -> "Calibration":
         """Scores are nudged up, so that rounding cannot break a tie towards an alarm."""
-        return cls(np.sort(scores + 1e-9 * np.abs(scores)), independent, method)
+        return cls(np.sort(scores + 1e-9 * np.abs(scores)), independent, method, noun)
 
     def p_values(self, scores: Floats) -> Floats:
         """(1 + held-out scores at least as high) / (n + 1)."""
@@ -84,9 +85,9 @@ class Calibration:
         if self.promised(rate) <= rate * (1 + 1e-9):
             return None
         return (
-            f"{len(self.scores):,} held-out rows can promise a false-alarm rate of {percent(self.promised(rate))} "
-            f"at best, so rows are flagged above the highest held-out score. {percent(rate)} needs at least "
-            f"{math.ceil(1 / rate - 1 - 1e-9):,} held-out rows."
+            f"{len(self.scores):,} held-out {self.noun}s can promise a false-alarm rate of "
+            f"{percent(self.promised(rate))} at best, so {self.noun}s are flagged above the highest held-out score. "
+            f"{percent(rate)} needs at least {math.ceil(1 / rate - 1 - 1e-9):,} held-out {self.noun}s."
         )
 
     def shift(self, alarms: int, rows: int, rate: float) -> str | None:
@@ -96,9 +97,9 @@ class Calibration:
         if alarms < 5 or alarms / rows <= max(min(3 * promised, (1 + promised) / 2), promised + 4 * noise):
             return None
         return (
-            f"{percent(alarms / rows)} of the rows are flagged, against a promised {percent(promised)} of normal "
-            "ones. Unless that many are anomalous, the data may have shifted since training: fit or calibrate on "
-            "recent normal rows."
+            f"{percent(alarms / rows)} of the {self.noun}s are flagged, against a promised {percent(promised)} of "
+            "normal ones. Unless that many are anomalous, the data may have shifted since training: fit or calibrate "
+            f"on recent normal {self.noun}s."
         )
 
     def discovery_floor(self, rows: int, fdr: float) -> str | None:
@@ -109,11 +110,12 @@ class Calibration:
         outcome = (
             "no discovery is possible"
             if needed > rows
-            else f"no discovery is possible unless at least {needed:,} rows stand out together"
+            else f"no discovery is possible unless at least {needed:,} {self.noun}s stand out together"
         )
         return (
-            f"No p-value can be below 1/{len(self.scores) + 1:,}, so among {rows:,} rows at a false discovery rate of "
-            f"{percent(fdr)} {outcome}. Fit on more rows, score smaller batches, or use the false-alarm rate."
+            f"No p-value can be below 1/{len(self.scores) + 1:,}, so among {rows:,} {self.noun}s at a false "
+            f"discovery rate of {percent(fdr)} {outcome}. Fit on more {self.noun}s, score smaller batches, or use the "
+            "false-alarm rate."
         )
 
 

@@ -10,8 +10,7 @@ from offbeat.arrays import Bools, Floats
 from offbeat.calibration import percent
 from offbeat.encoders.schema import Cells
 from offbeat.io.table import Table
-from offbeat.profile import Profile
-from offbeat.reasons import Explainer
+from offbeat.kinds import AnyExplainer
 
 #: A pandas frame if the data was one, otherwise a Polars frame.
 Frame = Any
@@ -31,8 +30,7 @@ class Detection:
     threshold: float | None  # None if a rule that depends on the batch flagged nothing
     promised_rate: float | None = None
     normal_scores: Floats | None = None
-    explainer: Explainer
-    profile: Profile
+    explainer: AnyExplainer
     notices: list[str]
 
     @cached_property
@@ -48,7 +46,7 @@ class Detection:
     def verdict(self) -> str:
         """The outcome in a sentence."""
         alarms, rows = int(self.flagged.sum()), len(self.flagged)
-        return f"Flagged {alarms:,} of {rows:,} rows ({percent(alarms / rows)}) {self.rule}."
+        return f"Flagged {alarms:,} of {rows:,} {self.table.noun}s ({percent(alarms / rows)}) {self.rule}."
 
     def top(self, most: int) -> pl.DataFrame:
         """The highest-scoring of the rows that were explained, with their position as `row`."""

@@ -8,17 +8,16 @@ import numpy as np
 
 from offbeat import holdout
 from offbeat.arrays import Floats, Ints
-from offbeat.attribution import Examples
-from offbeat.breaches import Escalation, Kinds, Limits
+from offbeat.breaches import Escalation, Kinds
 from offbeat.calibration import Calibration, check_rate, percent
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector, Samples, create
-from offbeat.io.read import Data
+from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
+from offbeat.kinds import KINDS
 from offbeat.labels import Label
 from offbeat.model import Model
 from offbeat.oddness import heights, standing_out
-from offbeat.profile import Profile
 from offbeat.scorer import Scorer
 from offbeat.training import Training
 
@@ -45,7 +44,8 @@ def fit(
 
     Args:
         data: Normal rows: a path, a pandas, Polars or Arrow table, or an array of shape (rows, columns).
-        detector: A name from `offbeat.detectors.REGISTRY`, or a detector object, which is not changed.
+            Or normal pictures: a folder, or an array of shape (n, height, width) or (n, height, width, channels).
+        detector: A name that `offbeat detectors` lists, or a detector object, which is not changed.
         settings: Values for the detector's settings.
         ignore: Columns not to score.
         types: Column names mapped to "number", "category", "boolean", "timestamp", "time" or "id".
@@ -60,15 +60,18 @@ def fit(
     [False, True]
     """
     rate, share = check_rate(false_alarm_rate), trim and check_rate(trim, "The share to trim", below=0.5)
-    template, context = create(detector, settings), Context(seed=seed, progress=progress)
-    training = Training.read(data, ignore=ignore, types=types, label=label, normal=normal, group=group, **options)
+    table, context = read_table(data, **options), Context(seed=seed, progress=progress)
+    template, noun = create(detector, settings, table.kind), table.noun
+    training = Training.read(
+        table, ignore=ignore, types=types, label=label, normal=normal, group=group, progress=progress
+    )
     if count := int(share * len(training.values) + 1e-9):
         held = _hold_out(training, template, context, every_row=True)
         order = np.argsort(-_oddness(training, held, context)[0], kind="stable")
         dropped = training.name_rows(order[:count])
         training = training.only(np.sort(order[count:]))
         training.notices.append(
-            f"Trimmed the {count:,} oddest training rows ({dropped}). If they were in fact normal, "
+            f"Trimmed the {count:,} oddest training {noun}s ({dropped}). If they were in fact normal, "
             f"the false-alarm rate can exceed the promise by up to {percent(share)}."
         )
     return fit_training(training, template, rate, context, screen=not count)
@@ -76,24 +79,28 @@ def fit(
 
 def fit_training(training: Training, template: Detector, rate: float, context: Context, *, screen: bool) -> Model:
     """`fit` on a table that is already read. With `screen`, a notice names rows that look out of place."""
-    values, fields = training.values, training.schema.fields
+    values, fields, kind, noun = (
+        training.values,
+        training.schema.fields,
+        KINDS[training.schema.kind],
+        training.table.noun,
+    )
     held = _hold_out(training, template, context)
     escalation = Escalation.fit(held.kinds, held.scores, rate)
-    calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method)
+    calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method, noun)
     notices = [*training.notices, *filter(None, [calibration.shortfall(rate)])]
     if screen and len(odd := _oddness(training, held, context)[1]):
         notices.append(
-            f"{len(odd):,} training row(s) look far out of place ({training.name_rows(odd)}). Anomalies in the "
+            f"{len(odd):,} training {noun}(s) look far out of place ({training.name_rows(odd)}). Anomalies in the "
             "training data hide their like and raise the threshold: check them, or drop them with --trim."
         )
     return Model(
         schema=training.schema,
         scorer=held.scorer,
-        limits=Limits.fit(values, fields),
+        limits=kind.limits.fit(values, fields),
         escalation=escalation,
         calibration=calibration,
-        examples=Examples.fit(held.scorer, values, context),
-        profile=Profile.fit(values, fields),
+        examples=kind.examples.fit(held.scorer, values, fields, context),
         false_alarm_rate=rate,
         threshold=calibration.threshold(rate),
         tuning=None,
@@ -116,20 +123,22 @@ class _HeldOut:
 
 
 def _hold_out(training: Training, template: Detector, context: Context, *, every_row: bool = False) -> _HeldOut:
-    values, fields = training.values, training.schema.fields
+    values, schema, fields = training.values, training.schema, training.schema.fields
     cross_fit = len(values) <= template.cross_fit_rows or (every_row and template.cross_fit_rows > 0)
-    plan = holdout.plan(values, training.groups, context.random(), cross_fit=cross_fit, every_row=every_row)
+    plan = holdout.plan(
+        schema.keys(values), training.groups, context.random(), cross_fit=cross_fit, every_row=every_row
+    )
     folds = [held for held in plan.folds if len(held)] if cross_fit else plan.folds
     scores, kinds, steps = [], [], len(folds) + cross_fit
     for done, held in enumerate(folds):
         context.progress("Fitting", done, steps)
         rest = np.delete(values, held, axis=0)
-        scorer = Scorer.fit(rest, fields, template, context)
+        scorer = Scorer.fit(rest, schema, template, context)
         scores.append(scorer.score(values[held]))
-        kinds.append(Limits.fit(rest, fields).check(values[held]))
+        kinds.append(KINDS[schema.kind].limits.fit(rest, fields).check(values[held]))
     if cross_fit:
         context.progress("Fitting", steps - 1, steps)
-        scorer = Scorer.fit(values, fields, template, context)
+        scorer = Scorer.fit(values, schema, template, context)
     scores.append(scorer.score(values[plan.staples]))  # by the shipped fit, so that new copies tie with them
     kinds.append(np.zeros((len(plan.staples), len(fields)), np.uint8))
     context.progress("Fitting", steps, steps)
@@ -144,7 +153,7 @@ def _oddness(training: Training, held: _HeldOut, context: Context) -> tuple[Floa
     Held-out scores see fine faults; the `samples` detector also sees faults that come in groups.
     """
     scorer = replace(held.scorer, detector=Samples())
-    sample = context.random().permutation(len(training.values))[:20_000]
+    sample = context.random().permutation(len(training.values))[: min(20_000, 30_000_000 // scorer.features.size)]
     scorer.detector.fit(scorer.features.encode(training.values[sample]), context)
     coarse = scorer.score(training.values, lambda _, done, total: context.progress("Checking the rows", done, total))
     height, clear = heights(coarse), standing_out(coarse)

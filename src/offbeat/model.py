@@ -9,20 +9,18 @@ import numpy as np
 
 from offbeat import storage
 from offbeat.arrays import Floats, Ints
-from offbeat.attribution import Examples
-from offbeat.breaches import Breach, Escalation, Limits
+from offbeat.breaches import Breach, Escalation
 from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector
-from offbeat.encoders.schema import Cells, Schema
+from offbeat.encoders.schema import Cells
 from offbeat.errors import OffbeatError
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions, Table
 from offbeat.kernels.copies import copies
+from offbeat.kinds import KINDS, AnyExamples, AnyExplainer, AnyLimits, AnySchema
 from offbeat.labels import Label
-from offbeat.profile import Profile
-from offbeat.reasons import Explainer
 from offbeat.scorer import Scorer
 from offbeat.training import LEAST_ROWS
 
@@ -35,13 +33,12 @@ if TYPE_CHECKING:
 class Model:
     """Made by `offbeat.fit` or `offbeat.load`. A row is flagged if its score is above `threshold`."""
 
-    schema: Schema
+    schema: AnySchema
     scorer: Scorer
-    limits: Limits
+    limits: AnyLimits
     escalation: Escalation
     calibration: Calibration
-    examples: Examples
-    profile: Profile
+    examples: AnyExamples
     false_alarm_rate: float  # as asked, or as expected of a tuned threshold
     threshold: float
     tuning: Tuning | None
@@ -51,8 +48,8 @@ class Model:
 
     def __repr__(self) -> str:
         return (
-            f"<offbeat.Model: {self.detector.name} on {len(self.schema.scored)} columns of "
-            f"{self.training_rows:,} rows, false-alarm rate {self.false_alarm_rate:g}>"
+            f"<offbeat.Model: {self.detector.name} on {self.training_rows:,} {self.schema.describe()}, "
+            f"false-alarm rate {self.false_alarm_rate:g}>"
         )
 
     @property
@@ -141,6 +138,7 @@ class Model:
         threshold = self.threshold if rate is None else calibration.threshold(rate)
         rate, flagged = rate or self.false_alarm_rate, scores > threshold
         notices = [*table.notices, calibration.shift(int(flagged.sum()), len(scores), rate)]
+        notices.append(f"Found {cells.unreadable(table)}." if cells.problems else None)
         if fdr is None:
             rule = f"at a false-alarm rate of {percent(calibration.promised(rate))}"
             notices.append(calibration.shortfall(rate))
@@ -161,7 +159,6 @@ class Model:
             promised_rate=calibration.promised(rate) if fdr is None else None,
             normal_scores=calibration.scores,
             explainer=self.explainer,
-            profile=self.profile,
             notices=list(filter(None, notices)),
         )
 
@@ -209,22 +206,27 @@ class Model:
         """A new model whose p-values and threshold come from normal rows that it was not fitted on."""
         rate = self.false_alarm_rate if false_alarm_rate is None else check_rate(false_alarm_rate)
         table = self.read(recent_normal, **options)
-        values = self.schema.read(table).values
-        if (known := self.scorer.remembers(values)).any():  # they would score too well
-            table.notices.append(f"Left out {known.sum():,} row(s) that the model was fitted on.")
+        cells, noun = self.schema.read(table), table.noun
+        values = np.delete(cells.values[:], list(cells.problems), axis=0)
+        said = [*table.notices, f"Left out {cells.unreadable(table)}." if cells.problems else None]
+        repeats = (copies(self.schema.keys(values))[1] > 0).sum() > 0.05 * len(values)  # so fresh rows will too
+        if not repeats and (known := self.detector.holds(self.scorer.features.encode(values))).any():
+            said.append(
+                f"Left out {known.sum():,} {noun}(s) that the model was fitted on."
+            )  # they would score too well
             values = values[~known]
         if len(values) < LEAST_ROWS:
             raise OffbeatError(
-                f"{table.source} has only {len(values)} row(s) that the model was not fitted on; "
+                f"{table.source} has only {len(values)} {noun}(s) that the model was not fitted on; "
                 "a false-alarm rate of 1% needs 99."
             )
         scores, kinds = self.scorer.score(values, progress), self.limits.check(values)
         escalation = Escalation.fit(kinds, scores, rate)  # a breach that has become usual stops forcing alarms
         calibration = Calibration.of(
-            escalation.apply(scores, kinds), int((copies(values)[1] == 0).sum()), "recent data"
+            escalation.apply(scores, kinds), int((copies(self.schema.keys(values))[1] == 0).sum()), "recent data", noun
         )
         notices = [
-            *table.notices,
+            *said,
             calibration.shortfall(rate),
             "The tuned threshold was replaced." if self.tuning else None,
         ]
@@ -240,15 +242,15 @@ class Model:
 
     def score_cells(self, cells: Cells, progress: Progress = silent) -> Floats:
         """`score` for a table that the schema has read."""
-        scores = self.scorer.score(cells.values, progress)
-        for part in self.scorer.batches(len(scores)):
-            scores[part] = self.escalation.apply(scores[part], self.limits.check(cells.values[part]))
-        return scores
+        scorer, limits = self.scorer, self.limits
+        return scorer.each(cells.values, lambda x: self.escalation.apply(scorer.score(x), limits.check(x)), progress)
 
     @cached_property
-    def explainer(self) -> Explainer:
+    def explainer(self) -> AnyExplainer:
         """Gives reasons for any rows, flagged or not."""
-        return Explainer(self.schema.fields, self.scorer, self.limits, self.escalation, self.examples)
+        return KINDS[self.schema.kind].explainer(
+            self.schema.fields, self.scorer, self.limits, self.escalation, self.examples
+        )
 
     def info(self) -> dict[str, Any]:
         """What the model holds, as plain data."""
@@ -256,6 +258,7 @@ class Model:
         return {
             "detector": self.detector.name,
             "settings": self.detector.settings(),
+            "data": self.schema.describe(),
             "seed": self.seed,
             "training_rows": self.training_rows,
             "training_rows_held": len(self.detector.kept_rows()),

@@ -13,6 +13,7 @@ from offbeat.attribution import SUSPECTS, Attribution, Examples
 from offbeat.breaches import Breach, Escalation, Kinds, Limits
 from offbeat.context import Progress
 from offbeat.encoders.columns import Field
+from offbeat.encoders.features import Features
 from offbeat.encoders.schema import Cells
 from offbeat.scorer import Scorer
 
@@ -34,9 +35,14 @@ class Explainer:
     escalation: Escalation
     examples: Examples
 
+    @property
+    def _features(self) -> Features:
+        assert isinstance(self.scorer.features, Features)
+        return self.scorer.features
+
     @cached_property
     def _attribution(self) -> Attribution:
-        return Attribution(self.scorer.detector, self.examples, self.scorer.features.owner)
+        return Attribution(self.scorer.detector, self.examples, self._features.owner)
 
     def explain(self, cells: Cells, rows: Ints, progress: Progress) -> pl.DataFrame:
         """One line for each named field of each of `rows`; `SCHEMA` gives the columns."""
@@ -70,7 +76,7 @@ class Explainer:
         for j in np.unique(field):
             mine = field == j
             where = at[mine]
-            expected = self.scorer.features.decode(self._attribution.examples[donor[mine]], j)
+            expected = self._features.decode(self._attribution.examples[donor[mine]], j)
             written = cells.written[self.fields[j].column].gather(rows[where])
             words = self._words(j, written, values[where, j], expected, kinds[where, j])
             parts.append(

@@ -1,4 +1,4 @@
-"""`offbeat.scan`: rank the odd rows of a table that nobody has vouched for."""
+"""`offbeat.scan`: rank the odd rows or pictures in data that nobody has vouched for."""
 
 from collections.abc import Collection, Mapping
 from numbers import Integral
@@ -6,17 +6,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from offbeat.attribution import Examples
-from offbeat.breaches import Escalation, Limits
+from offbeat.breaches import Escalation
 from offbeat.context import Context, Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector, create
 from offbeat.errors import OffbeatError
-from offbeat.io.read import Data
+from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
+from offbeat.kinds import KINDS
 from offbeat.oddness import standing_out
-from offbeat.profile import Profile
-from offbeat.reasons import Explainer
 from offbeat.scorer import Scorer
 from offbeat.training import Training
 
@@ -38,19 +36,19 @@ def survey(
     """`scan`, with the reasons as data and any notices."""
     if top is not None and (not isinstance(top, Integral) or top < 1):
         raise OffbeatError(f"--top takes a whole number from 1; got {top!r}.")
-    template = create("samples" if isinstance(detector, str) and detector == "auto" else detector, settings)
-    context = Context(seed=seed, progress=progress)
-    training = Training.read(data, ignore=ignore, types=types, **options)
-    values, fields = training.values, training.schema.fields
-    scorer, limits = Scorer.fit(values, fields, template, context), Limits.fit(values, fields)
-    scores, kinds = scorer.score(values, progress), limits.check(values)
+    table, context = read_table(data, **options), Context(seed=seed, progress=progress)
+    template = create("samples" if isinstance(detector, str) and detector == "auto" else detector, settings, table.kind)
+    training, kind = Training.read(table, ignore=ignore, types=types, progress=progress), KINDS[table.kind]
+    values, fields, every = training.values, training.schema.fields, training.cells.values[:]
+    scorer, limits = Scorer.fit(values, training.schema, template, context), kind.limits.fit(values, fields)
+    scores, kinds = scorer.score(every, progress), limits.check(every)
     flagged, unreadable = standing_out(scores), kinds.any(axis=1)  # no other breach can occur among the rows fitted
 
     escalation = Escalation.fit(np.zeros_like(kinds[:1]), scores, 0.0)
     scores = escalation.apply(scores, kinds)
     ranked = np.argsort(-scores, kind="stable")
     flagged = flagged | unreadable if top is None else np.isin(np.arange(len(scores)), ranked[:top])
-    explainer = Explainer(fields, scorer, limits, escalation, Examples.fit(scorer, values, context))
+    explainer = kind.explainer(fields, scorer, limits, escalation, kind.examples.fit(scorer, values, fields, context))
     explanation = explainer.explain(training.cells, np.union1d(np.flatnonzero(flagged), ranked[:SHOWN]), progress)
     rule = "as standing far out from the rest" if top is None else "as the oddest"
     return Detection(
@@ -62,7 +60,6 @@ def survey(
         rule=rule,
         threshold=lowest_cut(scores, flagged),
         explainer=explainer,
-        profile=Profile.fit(values, fields),
         notices=training.notices,
     )
 

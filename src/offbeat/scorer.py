@@ -1,16 +1,16 @@
 """One fit of an encoder and a detector to some rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from offbeat.arrays import Bools, Floats
+from offbeat.arrays import Floats
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector
-from offbeat.encoders.columns import Field
 from offbeat.encoders.features import Features
-from offbeat.kernels.copies import copies
+from offbeat.encoders.pictures import PictureSchema, Pixels
+from offbeat.encoders.schema import Schema, Values
 from offbeat.storage import stored
 
 BATCH_CELLS = 4_000_000  # features held at once
@@ -21,32 +21,32 @@ BATCH_CELLS = 4_000_000  # features held at once
 class Scorer:
     """Fields in, the detector's scores out."""
 
-    features: Features
+    features: Features | Pixels
     detector: Detector
 
     @classmethod
-    def fit(cls, values: Floats, fields: list[Field], detector: Detector, context: Context) -> "Scorer":
+    def fit(cls, values: Floats, schema: Schema | PictureSchema, detector: Detector, context: Context) -> "Scorer":
         """Fit both parts to `values` alone; `detector` itself is left as it is."""
-        features = Features.fit(values, fields)
+        features = schema.encoder(values, detector.most_values)
         return cls(features, detector.configured().fit(features.encode(values), replace(context, zeros=features.zeros)))
 
     def score(self, values: Floats, progress: Progress = silent) -> Floats:
         """One score for each row."""
+        return (
+            self.each(values, lambda rows: self.detector.score(self.features.encode(rows)), progress)
+            / self.detector.unit()
+        )
+
+    def each(self, values: Values, score: Callable[[Floats], Floats], progress: Progress) -> Floats:
+        """`score` on all rows, which are fetched a batch at a time."""
         scores = np.empty(len(values))
         for part in self.batches(len(values)):
             progress("Scoring", part.start, len(values))
-            scores[part] = self.detector.score(self.features.encode(values[part]))
+            scores[part] = score(values[part])
         progress("Scoring", len(values), len(values))
-        return scores / self.detector.unit()
-
-    def remembers(self, values: Floats) -> Bools:
-        """Which rows the detector keeps; none, in data where rows repeat by themselves."""
-        kept = self.detector.kept_rows()
-        if not len(kept) or (copies(values)[1] > 0).mean() > 0.05:
-            return np.zeros(len(values), bool)
-        return copies(np.vstack([kept, self.features.encode(values)]))[0][len(kept) :] < len(kept)
+        return scores
 
     def batches(self, n: int, weight: int = 1) -> Iterator[slice]:
         """Slices of `n` rows that fit in memory when each row is held `weight` times."""
-        size = max(min(BATCH_CELLS // len(self.features.owner), 200_000) // weight, 16)
+        size = max(min(BATCH_CELLS // self.features.size, 200_000) // weight, 16)
         return (slice(start, min(start + size, n)) for start in range(0, n, size))

@@ -22,18 +22,23 @@ from offbeat.cli.terminal import columns, note, progress
 def app() -> None:
     """Learn from normal data; flag what differs in new data, at the false-alarm rate you ask for, and say why.
 
-    Data is CSV or TSV (also gzipped), Parquet, JSON Lines, xlsx or .npy; - is standard input.
+    Tables are CSV or TSV (also gzipped), Parquet, JSON Lines, xlsx or .npy; - is standard input. Pictures are a
+    folder, a PNG, JPEG, TIFF, BMP or WebP file, .npy or IDX.
     """
 
 
 @app.command()
-def demo() -> None:
+@argument("kind", type=click.Choice(["tables", "images"]), default="tables")
+@shared.report
+def demo(kind: str, report: Path | None) -> None:
     """Run the main job on bundled real data."""
-    from offbeat.cli import demo, show
+    from offbeat.cli import deliver, demo, show
 
+    deliver.check_outputs([report], [])
     with progress() as watch:
-        lines = demo.run(watch)
+        found, lines = (demo.images if kind == "images" else demo.tables)(watch)
     show.out(*lines)
+    deliver.page(found, report)
 
 
 @app.command()
@@ -47,7 +52,7 @@ def demo() -> None:
 @option("--trim", default=0.0, metavar="SHARE", help="Drop this share of the rows, the most out of place.")
 @shared.reading
 def fit(data: Path, output: Path, **options: Any) -> None:
-    """Learn a model from normal rows."""
+    """Learn a model from normal rows or pictures."""
     from offbeat.calibration import percent
     from offbeat.cli import deliver, show
 
@@ -55,12 +60,12 @@ def fit(data: Path, output: Path, **options: Any) -> None:
     with progress() as watch:
         model = offbeat.fit(data, progress=watch, **options)
     model.save(output)
-    show.out(
-        f"Trained on {model.training_rows:,} rows. Columns (--type overrides):", *show.column_lines(model, most=100)
-    )
+    show.out(f"Trained on {model.training_rows:,} {model.schema.describe()}.", *show.column_lines(model, most=100))
     note(model.notices)
     promised = percent(model.promised_rate)
-    show.out(f"Wrote {output}: {model.detector.name}, which flags about {promised} of normal rows.")
+    show.out(
+        f"Wrote {output}: {model.detector.name}, which flags about {promised} of normal {model.calibration.noun}s."
+    )
 
 
 @app.command()
@@ -72,7 +77,7 @@ def fit(data: Path, output: Path, **options: Any) -> None:
 @option("--fdr", type=float, metavar="SHARE", help="Instead, bound the share of the alarms that are false.")
 @shared.reading
 def detect(model_file: Path, data: Path, output: Path | None, report: Path | None, **options: Any) -> None:
-    """Flag the rows that differ from normal, with reasons.
+    """Flag the rows or pictures that differ from normal, with reasons.
 
     Without -o, a terminal gets the top alarms and a pipe gets every row as CSV.
     """
@@ -94,7 +99,7 @@ def detect(model_file: Path, data: Path, output: Path | None, report: Path | Non
 @shared.typing
 @shared.reading
 def scan(data: Path, output: Path | None, report: Path | None, **options: Any) -> None:
-    """Rank the odd rows of a file that may not be clean.
+    """Rank the odd rows or pictures in data that may not be clean.
 
     No false-alarm rate is promised. Rows are flagged if their scores lie beyond a far fence or above a
     clear gap, which in a clean file is almost none.

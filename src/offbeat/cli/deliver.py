@@ -55,6 +55,6 @@ def results(found: Detection, output: Path | None, report: Path | None) -> None:
         if output:
             write_table(full, output, found.cells.plain_numbers)
         out(found.verdict(), *alarm_lines(found))
-        say(f"Wrote {output}." if output else "Add -o FILE to write every row.")
+        say(f"Wrote {output}." if output else f"Add -o FILE to write every {found.table.noun}.")
     page(found, report)
     note(found.notices)

@@ -73,8 +73,8 @@ def calibrate(model_file: Path, recent_normal: Path, output: Path, **options: An
         model = old.calibrate(recent_normal, progress=watch, **options)
     model.save(output)
     show.out(
-        f"Calibrated on {len(model.calibration.scores):,} rows. The threshold moves from {old.threshold:.6g} to "
-        f"{model.threshold:.6g}, which flags about {percent(model.promised_rate)} of such rows."
+        f"Calibrated on {len(model.calibration.scores):,} {model.calibration.noun}s. The threshold moves from "
+        f"{old.threshold:.6g} to {model.threshold:.6g}, which flags about {percent(model.promised_rate)} of them."
     )
     note(model.notices)
     say(f"Wrote {output}.")
@@ -85,7 +85,7 @@ def calibrate(model_file: Path, recent_normal: Path, output: Path, **options: An
 @argument("labelled", type=PATH)
 @shared.model_output(required=False)
 @shared.labelling(required=True)
-@option("--detector", "detectors", multiple=True, metavar="NAME", help="Repeatable; by default all of them.")
+@option("--detector", "detectors", multiple=True, metavar="NAME", help="Repeatable; by default all but the networks.")
 @option(
     "--grid", multiple=True, callback=shared.pairs, metavar="KEY=VALUES", help="Such as 5,10,20 or 1:30 or 0.1:0.9:0.2."
 )

@@ -22,7 +22,7 @@ def column_lines(model: Model, most: int | None = None) -> list[str]:
     """How each column was understood. Beyond `most` columns, plain numbers are only counted."""
     every = model.schema.columns
     shown = every if most is None or len(every) <= most else [c for c in every if c.type != "number" or c.describe()]
-    lines = columns((column.name, column.type, column.describe()) for column in shown)
+    lines = ["Columns (--type overrides):"] * bool(every) + columns((c.name, c.type, c.describe()) for c in shown)
     return lines if len(shown) == len(every) else [*lines, f"  {len(every) - len(shown):,} columns are plain numbers."]
 
 
@@ -32,22 +32,22 @@ def info_lines(model: Model) -> list[str]:
     settings = ", ".join(f"{key}={value}" for key, value in info["settings"].items())
     low, high = info["rate_interval_90"]
     how = {
-        "cross-fitting": "cross-fitting, then a final fit on all rows (approximate)",
+        "cross-fitting": "cross-fitting, then a final fit on all the data (approximate)",
         "split": "a split; the calibrated fit is the one in this file",
-        "recent data": "the fit in this file, on recent normal rows",
+        "recent data": "the fit in this file, on recent normal data",
     }[info["calibration"].removesuffix(" by group")] + "; groups were held out whole" * info["calibration"].endswith(
         "group"
     )
     asked = "asked" if model.tuning is None else "expected"
+    noun = model.calibration.noun
     if held := info["training_rows_held"]:
-        rows = f"yes, {held:,} rows, from which the values can be recovered: guard this file like the data"
+        rows = f"yes, {held:,} {noun}s, which can be recovered wholly or in outline: guard this file like the data"
     else:
-        rows = (
-            f"no; it holds ranges, category names and {info['group_averages_held']:,} averages of small groups of rows"
-        )
+        summaries = "ranges, category names" if info["columns"] else "the pixels' range"
+        rows = f"no; it holds {summaries} and {info['group_averages_held']:,} averages of small groups of {noun}s"
     facts = [
         ("Detector", f"{info['detector']} ({settings})"),
-        ("Trained on", f"{info['training_rows']:,} rows, seed {info['seed']}"),
+        ("Trained on", f"{info['training_rows']:,} {info['data']}, seed {info['seed']}"),
         ("False-alarm rate", f"{percent(info['false_alarm_rate'])} {asked}"),
         ("Threshold", f"{info['threshold']:.6g}, {info['threshold_origin']}"),
         ("Calibration", f"{info['held_out_rows']:,} held-out scores, by {how}"),
@@ -56,40 +56,41 @@ def info_lines(model: Model) -> list[str]:
             f"on data like the training data the rate is {percent(low)} to {percent(high)} (90% interval)",
         ),
         ("Forced alarms", ", ".join(info["forced_alarms"]) or "none"),
-        ("Holds training rows", rows),
+        (f"Holds training {noun}s", rows),
     ]
     notes = [f"Note: {notice}" for notice in info["notices"]]
-    return [*columns(facts, indent=""), "", "Columns", *column_lines(model), *notes]
+    return [*columns(facts, indent=""), "", *column_lines(model), *notes]
 
 
 def alarm_lines(found: Detection, most: int = 10) -> list[str]:
     """The highest-scoring rows with their reasons; rows are counted from 1."""
     rows = [
-        (row + 1, f"{score:.4g}", ("yes" if flagged else "no") if p is None else f"{p:.2g}", reason)
+        (found.table.name(row), f"{score:.4g}", ("yes" if flagged else "no") if p is None else f"{p:.2g}", reason)
         for row, score, p, flagged, reason in found.top(most).iter_rows()
     ]
     third = "flagged" if found.results["p_value"].has_nulls() else "p-value"
-    return columns([("row", "score", third, "reason"), *rows]) if rows else []
+    return columns([(found.table.noun, "score", third, "reason"), *rows]) if rows else []
 
 
 def evaluation_lines(evaluation: "Evaluation") -> list[str]:
     """Everything that `offbeat evaluate` says."""
+    noun = evaluation.detection.table.noun
     matrix = [
         ("", "flagged", "not flagged"),
         ("anomalies", f"{evaluation.true_positives:,}", f"{evaluation.false_negatives:,}"),
-        ("normal rows", f"{evaluation.false_positives:,}", f"{evaluation.true_negatives:,}"),
+        (f"normal {noun}s", f"{evaluation.false_positives:,}", f"{evaluation.true_negatives:,}"),
     ]
     lines = [evaluation.verdict(), "", *columns(evaluation.figures()), "", *columns(matrix)]
     if kinds := evaluation.by_type:
         rows = [(kind["label"], f"{kind['rows']:,}", percent(kind["recall"])) for kind in kinds[:40]]
-        lines += ["", "Recall by type", *columns([("label", "rows", "caught"), *rows])]
+        lines += ["", "Recall by type", *columns([("label", f"{noun}s", "caught"), *rows])]
         lines += [f"  and {len(kinds) - 40:,} rarer types; --json has all"] * (len(kinds) > 40)
     for title, worst, last in (
         ("Worst misses", evaluation.worst_misses, "label"),
         ("Worst false alarms", evaluation.worst_false_alarms, "reason"),
     ):
-        shown = [(one["row"] + 1, f"{one['score']:.4g}", f"{one['p_value']:.2g}", one[last]) for one in worst[:5]]
-        lines += ["", title, *columns([("row", "score", "p-value", last), *shown])] if shown else []
+        shown = [(one["name"], f"{one['score']:.4g}", f"{one['p_value']:.2g}", one[last]) for one in worst[:5]]
+        lines += ["", title, *columns([(noun, "score", "p-value", last), *shown])] if shown else []
     return lines
 
 

@@ -75,6 +75,11 @@ class Features:
         blocks = np.repeat(self.categories, widths), np.repeat(self.cycles, 2)
         return np.concatenate([self.numbers, self.numbers[self.marked], *blocks])
 
+    @property
+    def size(self) -> int:
+        """How many numbers an item takes."""
+        return len(self.owner)
+
     @cached_property
     def zeros(self) -> Floats:
         """Where a number of 0 lies in each feature."""

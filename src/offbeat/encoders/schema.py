@@ -1,14 +1,17 @@
 """A table's columns as learnt at fit, and reading any table through them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats
+from offbeat.context import Progress
 from offbeat.encoders.columns import Column, Field, NumberColumn, Spelling, UnscoredColumn
+from offbeat.encoders.features import Features
 from offbeat.encoders.inference import TYPES, infer
 from offbeat.encoders.numbers import decimal_mark
 from offbeat.encoders.running import COUNTER, ID
@@ -30,13 +33,26 @@ def _flattened(table: Table) -> Table:
     return _flattened(replace(table, frame=pl.DataFrame(dict(zip(names, columns, strict=True)))))
 
 
+class Values(Protocol):
+    """A row of numbers for each item: an array, or something that makes the rows asked for."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, which: Any, /) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Cells:
     """A table read through a schema."""
 
-    values: Floats  # (rows, fields)
+    values: Values  # for a table, (rows, fields)
     written: dict[str, pl.Series]  # the cells as they were given, by the schema's column name
     plain_numbers: list[str]  # the table's columns that hold numbers with a decimal point
+    problems: dict[int, str] = field(default_factory=dict)  # items that are wholly unreadable, and why
+
+    def unreadable(self, table: Table) -> str:
+        """Those items in words."""
+        named = [f"{table.name(row)} ({why})" for row, why in sorted(self.problems.items())]
+        return f"{len(named):,} unreadable {table.noun}(s): {'; '.join(named[:5])}{'; ...' * (len(named) > 5)}"
 
 
 @stored("schema")
@@ -44,13 +60,17 @@ class Cells:
 class Schema:
     """The name and type of each training column. `named` is False if the names were made up."""
 
+    kind: ClassVar[str] = "tables"
+
     columns: list[Column]
     named: bool
     decimal: str | None
 
     @classmethod
-    def learn(cls, table: Table, ignore: Collection[str], types: Mapping[str, str]) -> "Schema":
-        """Infer the type of each column that `ignore` and `types` do not settle."""
+    def learn(
+        cls, table: Table, ignore: Collection[str], types: Mapping[str, str], progress: Progress
+    ) -> tuple["Schema", Cells]:
+        """Infer the type of each column that `ignore` and `types` do not settle, and read the table so."""
         table = _flattened(table)
         for name, kind in types.items():
             if kind not in TYPES:
@@ -73,7 +93,20 @@ class Schema:
                     f"{table.source} has no column that can be scored ({why}). --type overrides a guess."
                 )
             columns = [NumberColumn(c.name) if c.name in rising else c for c in columns]
-        return cls(columns, table.named, spelling.decimal)
+        schema = cls(columns, table.named, spelling.decimal)
+        return schema, schema.read(table)
+
+    def describe(self) -> str:
+        """What is scored, in words."""
+        return f"rows of {len(self.scored)} columns"
+
+    def keys(self, values: Floats) -> Floats:
+        """Rows that are equal where the items are."""
+        return values
+
+    def encoder(self, values: Floats, most_values: int) -> Features:
+        """Fitted to the rows `values`. A table's columns are all kept, however many."""
+        return Features.fit(values, self.fields)
 
     @cached_property
     def scored(self) -> list[Column]:
@@ -88,7 +121,7 @@ class Schema:
     @cached_property
     def fields(self) -> list[Field]:
         """What each column of `Cells.values` holds."""
-        return [field for column in self.scored for field in column.fields()]
+        return [one for column in self.scored for one in column.fields()]
 
     def _locate(self, table: Table) -> dict[str, str]:
         """The table's name for each scored column: by name, or by position if either side has no names."""
@@ -114,6 +147,8 @@ class Schema:
 
     def read(self, table: Table) -> Cells:
         """Read the scored columns as their learnt types."""
+        if table.pictures is not None:
+            raise OffbeatError(f"This model takes a table, and {table.source} holds pictures.")
         table = _flattened(table)
         voids = tuple(
             f"{cells.name}." for cells in table.frame if cells.null_count() == len(cells)

@@ -11,7 +11,8 @@ import polars as pl
 
 from offbeat.calibration import amount, check_rate
 from offbeat.context import Context, Progress, silent
-from offbeat.detectors import REGISTRY, Detector, create
+from offbeat.detectors import Detector, create, taking
+from offbeat.detectors.neural.base import Neural
 from offbeat.errors import OffbeatError, choices
 from offbeat.evaluation.judging import Evaluation, Labelled, evaluate, tune
 from offbeat.evaluation.metrics import Costs, Curve
@@ -108,9 +109,14 @@ def grid_values(values: Any) -> list[Any]:
     return result
 
 
-def _candidates(detectors: Sequence[str | Detector], grid: Mapping[str, Any]) -> list[tuple[Detector, dict[str, Any]]]:
+def _candidates(
+    detectors: Sequence[str | Detector], grid: Mapping[str, Any], kind: str
+) -> list[tuple[Detector, dict[str, Any]]]:
     """Each detector with each combination of the grid's settings that it has."""
-    templates, values = [create(one) for one in detectors], {key: grid_values(given) for key, given in grid.items()}
+    templates, values = (
+        [create(one, kind=kind) for one in detectors],
+        {key: grid_values(given) for key, given in grid.items()},
+    )
     known = dict.fromkeys(key for template in templates for key in template.declared())
     for key in values.keys() - known.keys():
         raise OffbeatError(f'None of these detectors has a setting "{key}". {choices(key, known)}')
@@ -145,8 +151,8 @@ def compare(
 ) -> Comparison:
     """Fit each candidate on the normal rows `data` and rank them by average precision on `labelled`.
 
-    `detectors` are all of them by default. `grid` maps settings to values, and applies to the detectors
-    that have them. With costs, each candidate's threshold is tuned and the least cost wins. A candidate
+    `detectors` are by default all but the networks. `grid` maps settings to values, and applies to the
+    detectors that have them. With costs, each candidate's threshold is tuned and the least cost wins. A candidate
     that fails gets its `error` in the leaderboard. The other keywords are `fit`'s and `Model.evaluate`'s.
     """
     costs, rate, context = (
@@ -154,12 +160,15 @@ def compare(
         check_rate(false_alarm_rate),
         Context(seed=seed),
     )
-    candidates = _candidates(
-        [detectors] if isinstance(detectors, str | Detector) else detectors or list(REGISTRY), grid or {}
-    )
     table = read_table(data, **options)
+    usual = [name for name, cls in taking(table.kind).items() if not issubclass(cls, Neural)]
+    candidates = _candidates(
+        [detectors] if isinstance(detectors, str | Detector) else detectors or usual, grid or {}, table.kind
+    )
     own = label if isinstance(label, str) and table.match([label]) else None
-    training = Training.read(table, ignore=ignore, types=types, label=own, normal=normal if own else None, group=group)
+    training = Training.read(
+        table, ignore=ignore, types=types, label=own, normal=normal if own else None, group=group, progress=progress
+    )
     test = Labelled.read(training.schema, read_table(labelled, training.schema.names, **options), label, normal)
 
     def merit(line: Mapping[str, Any]) -> tuple[bool, float, float, float]:

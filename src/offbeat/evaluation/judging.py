@@ -11,11 +11,12 @@ from offbeat.arrays import Bools, Floats, Ints
 from offbeat.calibration import Tuning, amount, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, sentences
-from offbeat.encoders.schema import Cells, Schema
+from offbeat.encoders.schema import Cells
 from offbeat.errors import OffbeatError
 from offbeat.evaluation.metrics import Costs as Costs
 from offbeat.evaluation.metrics import Curve
 from offbeat.io.table import Table
+from offbeat.kinds import AnySchema
 from offbeat.labels import Label, Labels
 from offbeat.model import Model
 
@@ -32,11 +33,11 @@ class Labelled:
     labels: Labels
 
     @classmethod
-    def read(cls, schema: Schema, table: Table, label: Label, normal: object) -> "Labelled":
+    def read(cls, schema: AnySchema, table: Table, label: Label, normal: object) -> "Labelled":
         """Refuse labels that cannot judge a model."""
         labels, cells = Labels.read(table, label, normal), schema.read(table)
         if not labels.anomalous.any():
-            raise OffbeatError(f"Every row of {table.source} is labelled normal; judging needs both classes.")
+            raise OffbeatError(f"Every {table.noun} of {table.source} is labelled normal; judging needs both classes.")
         if labels.column in [written.name for written in cells.written.values()]:
             raise OffbeatError(
                 f'The model scores the column "{labels.column}", so it would be reading the answer. '
@@ -68,7 +69,7 @@ class Evaluation:
     cost: float | None = None
     prevalence: float  # that precision, F1 and cost assume
     by_type: list[dict[str, Any]] = field(repr=False)  # label, rows, caught, recall; if there are several
-    worst_misses: list[dict[str, Any]] = field(repr=False)  # row (from 0), label, score, p_value, reason
+    worst_misses: list[dict[str, Any]] = field(repr=False)  # row (from 0), name, label, score, p_value, reason
     worst_false_alarms: list[dict[str, Any]] = field(repr=False)
     notices: list[str] = field(repr=False)
     curve: Curve = field(repr=False, compare=False)
@@ -84,7 +85,7 @@ class Evaluation:
         return (
             f"The model catches {self.true_positives:,} of {self.anomalies:,} anomalies ({percent(self.recall)}) and "
             f"raises {self.false_positives:,} false alarm{'s' * (self.false_positives != 1)} among "
-            f"{self.rows - self.anomalies:,} normal rows ({percent(self.false_alarm_rate)})."
+            f"{self.rows - self.anomalies:,} normal {self.detection.table.noun}s ({percent(self.false_alarm_rate)})."
         )
 
     def figures(self) -> list[tuple[str, str, str]]:
@@ -128,6 +129,7 @@ def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = si
         return [
             {
                 "row": i,
+                "name": data.table.name(i),
                 "label": labels.names[i],
                 "score": float(scores[i]),
                 "p_value": p_values[i],
@@ -147,8 +149,9 @@ def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = si
     (auroc, auroc_interval), (precision, precision_interval) = curve.auroc(), curve.average_precision()
     shifted = model.calibration.shift(outcome["false_positives"], len(curve.normal), model.false_alarm_rate)
     shift = (
-        shifted and "The false-alarm rate is far above the promise: these normal rows differ from the training data."
+        shifted and "The false-alarm rate is far above the promise: this normal data differs from the training data."
     )
+    unreadable = f"Found {data.cells.unreadable(data.table)}." if data.cells.problems else None
     return Evaluation(
         rows=len(scores),
         anomalies=len(curve.anomalies),
@@ -162,7 +165,7 @@ def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = si
         by_type=by_type.to_dicts() if len(by_type) > 1 else [],
         worst_misses=described(misses),
         worst_false_alarms=described(false_alarms),
-        notices=[*data.table.notices, *filter(None, [shift, _scarcity(curve)])],
+        notices=[*data.table.notices, *filter(None, [unreadable, shift, _scarcity(curve)])],
         curve=curve,
         detection=detection,
         labels=labels,

@@ -92,14 +92,16 @@ def reproduce(
     runs = [(one, normal) for one in chosen for normal in sorted(set(normal_classes or classes))]
     journal, resumed = [], 0
     for done, (detector, normal) in enumerate(runs):
-        task = f"{detector.name}, class {normal}"
-        progress(task, done, len(runs))
-        key = repr((__version__, loaded.checksums, detector, normal, seed)).encode()
-        journal.append(path := datasets.cache_folder("unfinished") / f"{hashlib.sha256(key).hexdigest()}.json")
+
+        def watch(task: str, *steps: int, run: str = f"{done + 1}/{len(runs)} {detector.name}, class {normal}") -> None:
+            progress(f"{run}. {task}", *steps)
+
+        which = repr((__version__, loaded.checksums, detector, normal, seed)).encode()
+        journal.append(path := datasets.cache_folder("unfinished") / f"{hashlib.sha256(which).hexdigest()}.json")
         resumed += path.exists()
         if not path.exists():
-            watching = replace(context, progress=lambda *_, at=(task, done, len(runs)): progress(*at))  # type: ignore[misc]
-            outcome = _run(detector, loaded, normal, watching)
+            watch("Fitting", 0, 1)
+            outcome = _run(detector, loaded, normal, replace(context, progress=watch))
             with replacing(path) as file:
                 file.write(json.dumps(outcome).encode())
         result.auroc[detector.name][normal], result.seconds[detector.name][normal] = json.loads(path.read_bytes())

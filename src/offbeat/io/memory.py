@@ -9,13 +9,16 @@ import numpy as np
 import polars as pl
 
 from offbeat.errors import OffbeatError
+from offbeat.io.pictures import are_pictures, read_pictures
 from offbeat.io.table import Table, distinct_names, made_up_name
 
 
 def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None:
     """Fill `table` from `data`, which is left unchanged."""
     pandas = sys.modules.get("pandas")  # never imported here: it is slow, and optional
-    if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
+    if are_pictures(data):
+        read_pictures(data, table)
+    elif pandas and isinstance(data, pandas.DataFrame | pandas.Series):
         is_row = (
             data.ndim == 1 and all(isinstance(name, str) for name in data.index) and set(data.index) & set(expected)
         )

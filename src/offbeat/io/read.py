@@ -1,11 +1,8 @@
 """The one way in: any supported file or object becomes a `Table`."""
 
-import gzip
 import io
 import json
 import re
-import sys
-import zlib
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
@@ -17,10 +14,13 @@ import polars as pl
 from offbeat.errors import OffbeatError, choices
 from offbeat.io.delimited import read_delimited
 from offbeat.io.excel import read_workbook
+from offbeat.io.files import read_bytes
+from offbeat.io.idx import is_idx, read_idx
 from offbeat.io.memory import from_records, read_object
+from offbeat.io.pictures import is_picture, read_folder, read_pictures
 from offbeat.io.table import ReadOptions, Table
 
-#: A path ("-" is standard input), a pandas, Polars or Arrow table, an array, or a list of records.
+#: A path ("-" is standard input), a pandas, Polars or Arrow table, an array, a list of records, or pictures.
 Data = Any
 
 _PATTERN = re.compile(r"\*|\^.*\$")
@@ -39,26 +39,24 @@ def read_table(data: Data, expected: Collection[str] = (), /, **options: Unpack[
     table = Table(pl.DataFrame(), options=options)
     if isinstance(data, str | PathLike):
         table.source = "standard input" if str(data) == "-" else str(data)
-        _read_file(Path(data).expanduser(), table, expected)
+        path = Path(data).expanduser()
+        if str(data) and path.is_dir():
+            read_folder(path, table)
+        elif is_picture(path):
+            read_pictures(path, table)
+        else:
+            _read_file(path, table, expected)
     else:
         read_object(data, table, expected)
     if any(map(_PATTERN.fullmatch, table.frame.columns)):  # Polars would take such a name for a pattern
         table.frame = table.frame.rename(lambda name: f"{name} " if _PATTERN.fullmatch(name) else name)
     if table.frame.is_empty():
-        raise OffbeatError(f"There are no rows in {table.source}: it is empty.")
+        raise OffbeatError(f"There are no {table.noun}s in {table.source}: it is empty.")
     return table
 
 
 def _read_file(path: Path, table: Table, expected: Collection[str]) -> None:
-    try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise OffbeatError(f"{table.source} is a damaged or incomplete gzip file.") from error
-    except OSError as error:
-        raise OffbeatError(f"Cannot read {table.source}: {error.strerror}.") from error
-
+    data = read_bytes(path, table.source)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".parquet", ".pq") or data[:4] == data[-4:] == b"PAR1":
         try:
@@ -75,6 +73,14 @@ def _read_file(path: Path, table: Table, expected: Collection[str]) -> None:
         except ValueError as error:
             raise OffbeatError(f"{table.source} is not a readable .npy file of plain values: {error}") from error
         read_object(array, table)
+    elif is_idx(data):
+        read_object(read_idx(data, table.source), table)
+        labels = path.with_name(re.sub("images(.)idx3", r"labels\1idx1", path.name))
+        if labels != path and labels.is_file():
+            classes = read_idx(read_bytes(labels, labels), labels)
+            if classes.shape != (table.frame.height,):
+                raise OffbeatError(f"{labels} does not hold one label for each picture of {table.source}.")
+            table.frame = table.frame.with_columns(label=classes.astype(np.int64))
     else:
         text = _decode(data, table)
         del data

@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
 import polars as pl
+from numpy.typing import NDArray
 
+from offbeat.arrays import Bools
 from offbeat.errors import MissingColumnError, choices
 
 
@@ -30,8 +32,29 @@ class Table:
     named: bool = True  # False if the column names were made up
     separator: str | None = None
     index: Any = None  # of a pandas frame
+    pictures: NDArray[Any] | None = None  # one for each row: paths, images or arrays; or one array of them all
     options: ReadOptions = field(default_factory=ReadOptions)
     notices: list[str] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        """The kind of data: "tables" or "pictures"."""
+        return "tables" if self.pictures is None else "pictures"
+
+    @property
+    def noun(self) -> str:
+        """What messages call one item."""
+        return "row" if self.pictures is None else "picture"
+
+    def name(self, row: int) -> str:
+        """An item for people: a picture's path, or else its number from 1."""
+        return str(row + 1 if self.pictures is None else self.frame[row, 0])
+
+    def only(self, rows: Bools) -> "Table":
+        """With just these rows."""
+        return replace(
+            self, frame=self.frame.filter(rows), pictures=None if self.pictures is None else self.pictures[rows]
+        )
 
     def match(self, names: Sequence[str]) -> dict[str, str]:
         """Map those of `names` that the table has to its own spelling of them. Exact matches come first."""

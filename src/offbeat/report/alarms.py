@@ -8,7 +8,7 @@ import polars as pl
 
 from offbeat.calibration import percent
 from offbeat.detection import Detection
-from offbeat.reasons import in_words
+from offbeat.reasons import Explainer, in_words
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ def top_alarms(found: Detection, most: int) -> list[Alarm]:
 
 
 def _finding(found: Detection, j: int, value: float, text: str) -> Finding:
-    field, profile = found.explainer.fields[j], found.profile
+    assert isinstance(found.explainer, Explainer)
+    field, profile = found.explainer.fields[j], found.explainer.examples.profile
     normal = "all rows" if found.normal_scores is None else "normal rows"
     if math.isnan(value):
         return Finding(text, f"empty in {percent(profile.empty[j])} of {normal}")

@@ -20,9 +20,10 @@ from offbeat.evaluation.judging import Evaluation
 from offbeat.io.atomic import replacing
 from offbeat.report import plots
 from offbeat.report.alarms import top_alarms
+from offbeat.report.galleries import galleries
 
 Result = Detection | Evaluation | Comparison
-ALARMS = 10
+ALARMS, EXHIBITS = 10, 9
 
 
 def _plot(title: str, caption: str, figure: Figure) -> dict[str, str]:
@@ -36,18 +37,27 @@ def _plot(title: str, caption: str, figure: Figure) -> dict[str, str]:
 
 def _of_detection(found: Detection, scores: Figure | None = None) -> dict[str, Any]:
     rows, alarms = found.results.height, int(found.results["is_anomaly"].sum())
+    noun, of_pictures = found.table.noun, found.table.pictures is not None
     figures = [
-        ("Rows", f"{rows:,}", "were scored"),
-        ("Flagged", f"{alarms:,}", f"{percent(alarms / rows)} of the rows"),
+        (f"{noun.title()}s", f"{rows:,}", "were scored"),
+        ("Flagged", f"{alarms:,}", f"{percent(alarms / rows)} of the {noun}s"),
     ]
     if found.promised_rate is not None:
         chance = f"about {found.promised_rate * rows:,.0f}" if found.promised_rate * rows >= 1 else "under 1"
-        figures.append(("Expected by chance", chance, "if all rows were normal"))
-    flagged = "Rows right of the threshold are flagged." if found.threshold is not None else "No row is flagged."
+        figures.append(("Expected by chance", chance, f"if all {noun}s were normal"))
+    flagged = (
+        f"{noun.title()}s right of the threshold are flagged."
+        if found.threshold is not None
+        else f"No {noun} is flagged."
+    )
     pictures = [_plot("Scores", f"Higher is odder. {flagged}", scores or plots.scores(found))]
     if alarms and scores is None:
         pictures.append(
-            _plot("What drove the alarms", "The column that each reason names first.", plots.drivers(found))
+            _plot(
+                "What drove the alarms",
+                f"The {'region' if of_pictures else 'column'} that each reason names first.",
+                plots.drivers(found),
+            )
         )
     if plots.can_map(found):
         pictures.append(_plot("The two columns", "Grey lines join points of equal score.", plots.contours(found)))
@@ -59,8 +69,8 @@ def _of_detection(found: Detection, scores: Figure | None = None) -> dict[str, A
         "notices": found.notices,
         "figures": figures,
         "plots": pictures,
-        "alarms": top_alarms(found, ALARMS),
-    }
+        "noun": noun,
+    } | ({"galleries": galleries(found, EXHIBITS)} if of_pictures else {"alarms": top_alarms(found, ALARMS)})
 
 
 def _of_evaluation(evaluation: Evaluation) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from offbeat.detection import Detection
 from offbeat.errors import OffbeatError
 from offbeat.evaluation.comparison import Comparison
 from offbeat.evaluation.judging import Evaluation
+from offbeat.reasons import Explainer
 
 NORMAL, ALARM, INK, FAINT = "#2b6cb0", "#c2410c", "#1f2933", "#9aa5b1"
 POINTS = 600  # of a curve or a cloud: more would only make the page heavy
@@ -64,15 +65,16 @@ def _score_axis(axes: Axes, values: Floats, threshold: float | None) -> Floats:
 
 def scores(result: Detection | Evaluation) -> Figure:
     """How the scores are distributed, with the threshold. The end bars include all that lies beyond."""
+    noun = (result.detection if isinstance(result, Evaluation) else result).table.noun
     if isinstance(result, Evaluation):
         threshold: float | None = result.threshold
-        groups = [("Normal rows", result.curve.normal, NORMAL), ("Anomalies", result.curve.anomalies, ALARM)]
+        groups = [(f"Normal {noun}s", result.curve.normal, NORMAL), ("Anomalies", result.curve.anomalies, ALARM)]
     else:
         threshold, own = result.threshold, result.results["anomaly_score"].to_numpy()
-        groups = [("All rows", own, NORMAL)]
+        groups = [(f"All {noun}s", own, NORMAL)]
         if result.normal_scores is not None:
-            groups = [("Known normal", result.normal_scores, NORMAL), ("These rows", own, ALARM)]
-    figure, axes = _axes("Anomaly score", "Share of rows")
+            groups = [("Known normal", result.normal_scores, NORMAL), (f"These {noun}s", own, ALARM)]
+    figure, axes = _axes("Anomaly score", f"Share of {noun}s")
     spread = np.concatenate([np.quantile(values, np.linspace(0, 1, 2001)) for _, values, _ in groups])
     edges = _score_axis(axes, spread, threshold)
     for name, values, colour in groups:
@@ -88,7 +90,7 @@ def scores(result: Detection | Evaluation) -> Figure:
 
 
 def drivers(found: Detection) -> Figure:
-    """The columns that the reasons name first most often."""
+    """The columns or regions that the reasons name first most often."""
     first = found.explanation.filter(pl.col("rank") == 1)
     named = first.filter(found.flagged[first["row"].to_numpy()])["column"]
     top = named.value_counts().sort(["count", "column"], descending=[True, False]).head(8)
@@ -162,16 +164,20 @@ def cost(evaluation: Evaluation) -> Figure:
 
 def can_map(found: Detection) -> bool:
     """Whether `contours` applies: the model scores exactly two columns, both numbers."""
-    return [field.kind for field in found.explainer.fields] == ["number", "number"]
+    return isinstance(found.explainer, Explainer) and [field.kind for field in found.explainer.fields] == [
+        "number",
+        "number",
+    ]
 
 
 def contours(found: Detection) -> Figure:
     """The rows over lines of equal score, for a model of two number columns; a Gaussian's are ellipses."""
     if not can_map(found):
         raise OffbeatError("Contours need a model of exactly two number columns.")
-    values, flagged = found.cells.values, found.results["is_anomaly"].to_numpy()
+    assert isinstance(found.explainer, Explainer)
+    values, flagged = found.cells.values[:], found.results["is_anomaly"].to_numpy()
     figure, axes = _axes(*(field.column[:50] for field in found.explainer.fields))
-    usual_low, usual_high = found.profile.quantiles[:, 0], found.profile.quantiles[:, -1]
+    usual_low, usual_high = found.explainer.examples.profile.quantiles[:, [0, -1]].T
     span = np.where(usual_high > usual_low, usual_high - usual_low, 1)
     near = ((values > usual_low - 4 * span) & (values < usual_high + 4 * span)).all(axis=1)
     low = np.vstack([values[near], usual_low - span / 3]).min(axis=0) - span / 10

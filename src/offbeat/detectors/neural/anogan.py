@@ -78,7 +78,9 @@ class AnoGAN(Rebuilding):
         )
         self.starts = trainer.noise(STARTS, latent).cpu().double().numpy()
         if self.inference == "encoder":
-            trainer.run("Training the encoder", [(network["encoder"], lambda x: self._measure(network, x).mean())], steps)
+            trainer.run(
+                "Training the encoder", [(network["encoder"], lambda x: self._measure(network, x).mean())], steps
+            )
 
     def _gap(self, network: nn.ModuleDict, x: Tensor, features: Tensor, z: Tensor) -> Tensor:
         made = network["generator"](z)

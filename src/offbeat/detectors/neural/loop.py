@@ -64,14 +64,14 @@ class Trainer:
         training = network.training
         network.eval()
         with torch.no_grad():
-            result = torch.cat([network(batch.to(self.device)) for batch in self.x[:most].split(128)])
+            result = torch.cat([network(batch.to(self.device)) for batch in torch.split(self.x[:most], 128)])
         network.train(training)
         return result
 
     def _batches(self, x: Tensor) -> Iterator[Tensor]:
         size = min(self.batch_size, len(x))
         while True:
-            for picked in torch.randperm(len(x), generator=self.random).split(size)[: len(x) // size]:
+            for picked in torch.split(torch.randperm(len(x), generator=self.random), size)[: len(x) // size]:
                 yield x[picked].to(self.device)
 
     def run(

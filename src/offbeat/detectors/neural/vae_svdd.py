@@ -80,7 +80,7 @@ class VAESVDD(Neural):
             encoder, head = networks.encoder(self._item, width, 2 * latent, plain=True), nn.Sequential()
         else:
             encoder = layered = networks.Layered(self._item, width)
-            second = networks.Apply(lambda h: h.split(layered.sizes, 1)[1])
+            second = networks.Apply(lambda h: torch.split(h, layered.sizes, 1)[1])
             head = nn.Sequential(second, nn.Linear(width, 2 * latent))
         decoder = networks.decoder((math.prod(self.shape),), width // 2, latent).append(nn.Unflatten(1, self._item))
         return nn.ModuleDict({"encoder": encoder, "head": head, "decoder": decoder})

@@ -1,0 +1,212 @@
+"""Pictures of any size and depth as rows of one length, and as a detector's input."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offbeat.arrays import Floats, Singles
+from offbeat.context import Progress
+from offbeat.encoders.columns import Column, Field
+from offbeat.encoders.schema import Cells
+from offbeat.errors import OffbeatError
+from offbeat.io.pictures import pixels
+from offbeat.io.table import Table
+from offbeat.kernels import each
+from offbeat.kernels.resample import fitted_size, resized
+from offbeat.storage import stored
+
+MOST_PIXELS = 64 * 64
+SAMPLE = 48  # pictures from which the working size is chosen
+TINT = 0.03  # of the range of the pixels: a smaller difference between channels is still grey
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def _white(highest: Any) -> Any:
+    """What white is, in pictures whose type does not say, judging by their `highest` value."""
+    return np.select([highest <= 2, highest <= 500], [1, 255], 65_535)
+
+
+def _known_white(dtype: np.dtype[Any]) -> int | None:
+    return {"b1": 1, "u1": 255, "u2": 65_535}.get(dtype.str[1:])
+
+
+@stored("schema.pictures")
+@dataclass
+class PictureSchema:
+    """The size that all pictures are brought to.
+
+    A row of values is a picture's pixels, black 0 and white 1, and then the strongest colour that was lost in
+    making it grey. The row of an unreadable picture is NaN.
+    """
+
+    kind: ClassVar[str] = "pictures"
+    names: ClassVar[list[str]] = []
+    columns: ClassVar[list[Column]] = []
+    fields: ClassVar[list[Field]] = [Field("pixels", "number"), Field("colour", "number")]
+
+    height: int
+    width: int
+    channels: int
+    white: float | None  # in arrays of floats or wide integers, if training had such
+
+    @classmethod
+    def learn(
+        cls, table: Table, ignore: Collection[str], types: Mapping[str, str], progress: Progress
+    ) -> tuple["PictureSchema", Cells]:
+        """Take the median size, and colour if any picture has some. All pictures are decoded."""
+        assert table.pictures is not None
+        for name in [*ignore, *types]:
+            table.column(name)
+
+        def look(item: Any) -> tuple[tuple[int, ...], float | None] | None:
+            with suppress(OffbeatError):
+                x = pixels(item, 4 * 64)
+                return x.shape, None if _known_white(x.dtype) else float(np.abs(x[np.isfinite(x)]).max(initial=0))
+            return None
+
+        found = list(filter(None, each(look, list(table.pictures[:: -(-len(table.pictures) // SAMPLE)]))))
+        shapes, highest = [shape for shape, _ in found] or [(1, 1, 1)], [top for _, top in found if top is not None]
+        height, width, _ = np.median(shapes, axis=0)
+        size = fitted_size(height, width, MOST_PIXELS)
+        own = shapes[0][2]
+        schema = cls(*size, 3 if own == 4 else own, float(_white(max(highest))) if highest else None)
+        values = (decoded := Decoded(table, schema)).whole(progress)
+        good = values[np.isfinite(values[:, -1])]
+        faint = TINT * np.ptp(good[:, :-1]) if len(good) else 0
+        if schema.channels == 1:
+            other = 3 if good[:, -1].max(initial=0) > faint else 1
+        else:
+            grey = schema.channels == 3 and _tint(schema.pictures(good)).max(initial=0) <= faint
+            other = 1 if grey else schema.channels
+        if other != schema.channels:
+            schema = replace(schema, channels=other)
+            values = (decoded := Decoded(table, schema)).whole(progress)
+        return schema, Cells(values, {}, [], decoded.problems)
+
+    def describe(self) -> str:
+        """What is scored, in words."""
+        colour = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels}-channel")
+        return f"{colour} pictures, read at {self.width} x {self.height} pixels"
+
+    def read(self, table: Table) -> Cells:
+        """Values that are decoded when they are asked for."""
+        if table.pictures is None:
+            raise OffbeatError(
+                f"This model takes pictures, and {table.source} is a table. Give a folder, a picture file, or an "
+                "array of shape (n, height, width) or (n, height, width, channels); one picture x is x[None]."
+            )
+        decoded = Decoded(table, self)
+        return Cells(decoded, {}, [], decoded.problems)
+
+    def pictures(self, values: Floats) -> Singles:
+        """Rows of values as (n, height, width, channels)."""
+        return values[:, :-1].reshape(-1, self.height, self.width, self.channels).astype(np.float32, copy=False)
+
+    def for_display(self, side: int) -> "PictureSchema":
+        """In colour, and with up to `side` pixels each way if this size is the result of shrinking."""
+        zoom = max(side // max(self.height, self.width), 1) if self.height * self.width > 0.9 * MOST_PIXELS else 1
+        channels = 3 if self.channels == 1 else self.channels
+        return replace(self, height=self.height * zoom, width=self.width * zoom, channels=channels)
+
+    def keys(self, values: Floats) -> Floats:
+        """Short rows that are equal where the pictures are."""
+        digests = b"".join(hashlib.sha256(row.tobytes()).digest()[:12] for row in values)
+        return np.frombuffer(digests, np.uint32).reshape(-1, 3).astype(float)
+
+    def encoder(self, values: Floats, most_values: int) -> "Pixels":
+        """For a detector that takes `most_values` numbers for a picture."""
+        size = fitted_size(self.height, self.width, most_values // self.channels)
+        return Pixels(self, *size, float(values[:, :-1].mean(dtype=float)))
+
+    def rows(self, x: NDArray[Any]) -> Singles:
+        """Pictures of one size and type, (n, height, width, channels), as rows of values."""
+        if x.shape[3] != self.channels and not {x.shape[3], self.channels} <= {1, 3, 4}:
+            raise OffbeatError(f"it has {x.shape[3]} channel(s), and the model takes {self.channels}")
+        white = _known_white(x.dtype) or self.white or _white(np.abs(x).max(axis=(1, 2, 3), keepdims=True))
+        with np.errstate(all="ignore"):
+            x = np.divide(x, white, dtype=np.float32, casting="unsafe")
+            if x.shape[3] == 4:  # on mid-grey, where both dark and light drawings show
+                x = x[..., :3] * x[..., 3:] + (1 - x[..., 3:]) / 2
+            x, lost = resized(x, self.height, self.width), np.zeros(len(x), np.float32)
+            if x.shape[3] > self.channels:
+                lost, green = _tint(x), x[..., 1:2]
+                x = green + ((x - green) @ LUMA)[..., None]  # exact where the channels agree
+            x = np.broadcast_to(x, (*x.shape[:3], self.channels))
+        return np.column_stack([x.reshape(len(x), -1), lost])
+
+
+def _tint(x: Singles) -> Singles:
+    """The largest difference between red, green and blue in each picture."""
+    return np.asarray(np.max([np.abs(x[..., c] - x[..., c - 1]).max(axis=(1, 2)) for c in range(3)], axis=0))
+
+
+@dataclass
+class Decoded:
+    """Indexed by rows like an array of values, it decodes those pictures in parallel."""
+
+    table: Table
+    schema: PictureSchema
+    problems: dict[int, str] = field(default_factory=dict)  # why a row is unreadable, once it has been tried
+
+    def __len__(self) -> int:
+        return self.table.frame.height
+
+    def __getitem__(self, which: Any) -> Any:
+        items, schema, rows = self.table.pictures, self.schema, np.arange(len(self))[which]
+        assert items is not None
+        out = np.full((len(rows), schema.height * schema.width * schema.channels + 1), np.nan, np.float32)
+        apart = items.dtype == object
+        step = 1 if apart else max(2**19 // items[0].size, 1)
+
+        def decode(start: int) -> None:
+            part = rows[start : start + step]
+            try:
+                x = pixels(items[part[0]], 4 * max(schema.height, schema.width))[None] if apart else items[part]
+                out[start : start + step] = schema.rows(x)
+            except OffbeatError as error:
+                if not apart:
+                    raise OffbeatError(f"Cannot score {self.table.source}: {error}.") from None
+                self.problems[int(part[0])] = str(error)
+
+        each(decode, range(0, len(rows), step))
+        for at in np.flatnonzero(~np.isfinite(out).all(axis=1)):
+            out[at] = np.nan
+            self.problems.setdefault(int(rows[at]), "some pixels are not finite numbers")
+        return out
+
+    def whole(self, progress: Progress) -> Floats:
+        """All the rows."""
+        parts, step = [], max(len(self) // 50, 64)
+        for start in range(0, len(self), step):
+            progress("Reading pictures", start, len(self))
+            parts.append(self[start : start + step])
+        return np.concatenate(parts)
+
+
+@stored("pixels")
+@dataclass
+class Pixels:
+    """Rows of values as pictures that are small enough for the detector, and always finite."""
+
+    zeros: ClassVar[None] = None
+
+    schema: PictureSchema
+    height: int
+    width: int
+    fill: float  # for unreadable pictures
+
+    @property
+    def size(self) -> int:
+        """How many numbers an item takes."""
+        return self.schema.height * self.schema.width * self.schema.channels
+
+    def encode(self, values: Floats) -> Any:
+        """An array of shape (n, height, width, channels)."""
+        x = np.clip(self.schema.pictures(values), -1e12, 1e12)
+        x[np.isnan(values[:, -1])] = self.fill
+        return resized(x, self.height, self.width)

@@ -1,0 +1,138 @@
+"""Finding pictures in folders, files and memory. Nothing is decoded until its pixels are asked for."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from offbeat.errors import OffbeatError, listing
+from offbeat.io.table import Table
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
+CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")  # and hidden files
+MOST_CHANNELS = 16
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files in and below `folder` by name, through links but not in circles."""
+    if (real := folder.resolve()) not in above:
+        for path in sorted(folder.iterdir()):
+            if not path.name.startswith(".") and path.name.lower() not in CLUTTER:
+                yield from _walk(path, (*above, real)) if path.is_dir() else [path]
+
+
+def is_picture(item: object) -> bool:
+    """Whether it is the path of a picture, by its suffix, or a Pillow image."""
+    if isinstance(item, str | os.PathLike):
+        return os.fspath(item).lower().endswith(SUFFIXES)
+    return "PIL.Image" in sys.modules and isinstance(item, sys.modules["PIL.Image"].Image)
+
+
+def _text(path: object) -> str:
+    return str(path).encode(errors="replace").decode()
+
+
+def _from_files(paths: list[Path], folders: list[str], table: Table) -> None:
+    table.pictures = np.fromiter(paths, object)
+    table.frame = pl.DataFrame({"path": map(_text, paths), "folder": map(_text, folders)})
+
+
+def read_folder(folder: Path, table: Table) -> None:
+    """Fill `table` with a row for each picture: its `path`, and its `folder` below this one."""
+    try:
+        files = list(_walk(folder))
+    except OSError as error:
+        raise OffbeatError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    paths, others = [path for path in files if is_picture(path)], [path.name for path in files if not is_picture(path)]
+    if not paths:
+        advice = f" For a table, give the file itself; the folder has {listing(others, 3)}." if others else ""
+        raise OffbeatError(f"There are no PNG, JPEG, TIFF, BMP or WebP pictures in {table.source}.{advice}")
+    if others:
+        table.notices.append(
+            f"Passed over {len(others):,} file(s) that are not PNG, JPEG, TIFF, BMP or WebP: {listing(others, 3)}."
+        )
+    _from_files(paths, ["/".join(path.parts[len(folder.parts) : -1]) for path in paths], table)
+
+
+def are_pictures(data: Any) -> bool:
+    """Whether an object in memory is for `read_pictures`."""
+    if isinstance(data, list | tuple) and data:
+        first = data[0]
+        nested = isinstance(first, list | tuple) and len(first) > 0 and isinstance(first[0], list | tuple)
+        return is_picture(first) or getattr(first, "ndim", 0) > 1 or nested
+    return is_picture(data) or getattr(data, "ndim", 0) > 2
+
+
+def read_pictures(data: Any, table: Table) -> None:
+    """Fill `table` from an array of pictures, one path or Pillow image, or a list of those or of arrays."""
+    items = [data] if is_picture(data) else data
+    if not isinstance(items, list | tuple):
+        table.pictures = _checked(items, table.source)
+    elif all(isinstance(item, str | os.PathLike) for item in items):
+        paths = [Path(item).expanduser() for item in items]
+        for path in paths:
+            if not path.exists():
+                raise OffbeatError(f"Cannot read {path}: No such file or directory.")
+        _from_files(paths, [path.parent.name for path in paths], table)
+        return
+    else:
+        table.pictures = np.fromiter((x if is_picture(x) else _checked([x], table.source)[0] for x in items), object)
+    table.frame = pl.DataFrame({"picture": np.arange(len(table.pictures)) + 1})
+
+
+def _checked(data: Any, source: str) -> NDArray[Any]:
+    """An array of shape (n, height, width, channels)."""
+    wanted = "Pictures have the shape (n, height, width) or (n, height, width, channels)"
+    try:
+        array = np.asarray(data)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise OffbeatError(f"Cannot read {source} as pictures: {error}") from error
+    shape = array.shape
+    if array.dtype.kind not in "biuf":
+        raise OffbeatError(f"{source} has the shape of pictures, {shape}, but holds {array.dtype}, not real numbers.")
+    if array.ndim == 4 and shape[1] in (1, 3, 4) and shape[3] > 4:
+        raise OffbeatError(f"{source} has shape {shape}. {wanted}: put the channels last, np.moveaxis(x, 1, -1).")
+    if array.ndim == 3 and shape[2] in (3, 4) and shape[1] > 4:
+        raise OffbeatError(f"{source} has shape {shape}, like one colour picture. {wanted}: give x[None].")
+    if array.ndim not in (3, 4) or 0 in shape[1:] or (array.ndim == 4 and shape[3] > MOST_CHANNELS):
+        raise OffbeatError(f"{source} has shape {shape}. {wanted}, with at most {MOST_CHANNELS} channels.")
+    return array[..., None] if array.ndim == 3 else array
+
+
+def pixels(item: Any, least_side: int | None = None) -> NDArray[Any]:
+    """One of `Table.pictures`, upright, as (height, width, channels); a fourth channel is opacity.
+
+    A JPEG may come at a fraction of its size, but with `least_side` pixels each way. Raises `OffbeatError`.
+    """
+    if isinstance(item, np.ndarray):
+        return item
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        if isinstance(item, Image.Image):
+            return _upright(item)
+        with Image.open(item, formats=FORMATS) as image:
+            if least_side:
+                image.draft(None, (least_side, least_side))
+            return _upright(image)
+    except UnidentifiedImageError:
+        raise OffbeatError("damaged, or not a picture") from None
+    except Exception as error:  # Pillow's decoders raise many types on damaged files
+        raise OffbeatError(str(getattr(error, "strerror", None) or error).rstrip(".")) from error
+
+
+def _upright(image: Any) -> NDArray[Any]:
+    from PIL import ImageOps
+
+    if image.getexif().get(0x112, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if not image.mode.startswith(("I", "F")):  # more than 8 bits of grey stay as they are
+        mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+        image = image if image.mode == mode else image.convert(mode)
+    return np.atleast_3d(np.asarray(image))
