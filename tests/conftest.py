@@ -3,7 +3,7 @@ from hypothesis import settings
 from samples import payments
 
 import offbeat
-from offbeat.detectors import REGISTRY
+from offbeat.detectors import taking
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -19,6 +19,16 @@ def fresh():
     return payments(400, seed=1, first=1200)
 
 
-@pytest.fixture(params=list(REGISTRY))
+@pytest.fixture(params=list(taking("tables")))
 def detector(request):
     return request.param
+
+
+@pytest.fixture(params=list(taking("pictures")))
+def picture_detector(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))

@@ -1,9 +1,12 @@
-"""Seeded tables for the tests."""
+"""Seeded tables and pictures for the tests."""
 
 from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
+from PIL import Image
+
+from offbeat.detectors import REGISTRY
 
 
 def payments(n, seed=0, first=0):
@@ -45,3 +48,39 @@ def labelled(n=600, seed=2):
     kind = pl.Series(["fee", "hidden", *["ok"] * 18] * (n // 20))
     rows = payments(n, seed, first=5000).with_columns(kind=kind, fraud=(kind != "ok").cast(pl.Int8))
     return rows.with_columns(pl.col("fee") * pl.when(pl.col("kind") == "fee").then(3).otherwise(1))
+
+
+def quick(name):
+    """Settings that keep a network's training short; none for other detectors."""
+    short = {"epochs": 12, "sphere_epochs": 4, "batch_size": 32, "width": 64, "search_steps": 10}
+    declared = next(cls for cls in REGISTRY if cls.name == name).declared()
+    return {key: value for key, value in short.items() if key in declared}
+
+
+def discs(n, seed=0, side=12, tint=None):
+    """8-bit pictures of a soft disc whose place, size and brightness vary a little; in colour if given a `tint`."""
+    random = np.random.default_rng(seed)
+    y, x = (np.mgrid[:side, :side][:, None] + 0.5) / side - random.normal(0.5, 0.03, (2, n, 1, 1))
+    disc = np.clip((random.normal(0.27, 0.02, (n, 1, 1)) - np.hypot(x, y)) * 8 + 0.5, 0, 1)
+    light = (30 + disc * random.normal(180, 6, (n, 1, 1)))[..., None] * (tint or [1])
+    pixels = np.clip(light + random.normal(0, 2, light.shape), 0, 255).astype(np.uint8)
+    return pixels if tint else pixels[..., 0]
+
+
+def scratched(pictures):
+    """With a bright cross in the top left corner."""
+    result, third = pictures.copy(), pictures.shape[1] // 3
+    result[:, third // 2, :third] = result[:, :third, third // 2] = 220
+    return result
+
+
+def write_pictures(folder, pictures, suffix=".png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for i, picture in enumerate(pictures):
+        Image.fromarray(picture).save(folder / f"{i:03}{suffix}")
+    return folder
+
+
+def idx(array):
+    """The bytes of an IDX file of 8-bit numbers."""
+    return bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.astype(np.uint8).tobytes()

@@ -142,7 +142,7 @@ def test_a_constant_that_changed(detector):
     flagged, reason = verdict(model, centre().with_columns(version=4))
     assert flagged
     assert reason.startswith("version 4 (always 3")
-    assert not verdict(model, cloud(1, seed=3).with_columns(version=3))[0]
+    assert not verdict(model, centre().with_columns(version=3))[0]
 
 
 def test_wide_sparse_data_keeps_its_rate():

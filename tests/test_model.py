@@ -144,7 +144,7 @@ def test_the_library_is_silent_and_leaves_global_state_alone(capfd):
         (cloud(1), {}, "only 1 row"),
         (None, {}, "Cannot read a NoneType"),
         ([[1, 2], [3]], {}, "different lengths"),
-        (np.zeros((9, 2, 2, 2, 2)), {}, "two dimensions"),
+        (np.zeros((9, 2, 2, 2, 2)), {}, "Pictures have the shape"),
         ("absent.csv", {}, "absent.csv"),
         ({"id": range(50), "blank": [None] * 50}, {}, "no column that can be scored"),
         (cloud(50, 1), {"ignore": "x0"}, "no column that can be scored"),

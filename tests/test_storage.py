@@ -23,13 +23,14 @@ def saved(tmp_path):
 )
 def test_models_of_every_format_still_open(path):
     expected = json.loads(path.with_suffix(".json").read_text())
-    results = offbeat.load(path).detect(path.with_name("new.csv"))
+    results = offbeat.load(path).detect(path.with_name("new.csv" if path.name.startswith("tables") else "new.npy"))
     assert results["anomaly_score"].to_list() == pytest.approx(expected["anomaly_score"], rel=1e-4)
     assert results["is_anomaly"].to_list() == expected["is_anomaly"]
 
 
-def test_each_detector_has_a_fixture_of_the_current_format(detector):
-    assert (FIXTURES / f"format{storage.VERSION}" / f"{detector}.offbeat").exists()
+def test_each_detector_has_a_fixture_of_the_current_format():
+    saved = {path.stem for path in (FIXTURES / f"format{storage.VERSION}").glob("*.offbeat")}
+    assert saved == {f"{kind}-{cls.name}" for cls in offbeat.detectors.REGISTRY for kind in cls.takes}
 
 
 def test_the_file_is_a_manifest_and_arrays_and_repeats_exactly(saved, tmp_path):

@@ -98,12 +98,13 @@ def test_demo(run):
 
 def test_detectors_lists_every_setting(run):
     shown = run("detectors").stdout
-    for name, cls in offbeat.detectors.REGISTRY.items():
-        assert all(word in shown for word in (name, cls.summary, *cls.declared()))
+    for cls in offbeat.detectors.REGISTRY:
+        assert all(word in shown for word in (cls.name, cls.summary, *cls.declared()))
 
 
 @pytest.mark.parametrize(
-    ("line", "unwanted"), [("--help", "numpy|polars|rich"), ("detect m.offbeat new.csv", "sklearn|pandas|pyarrow")]
+    ("line", "unwanted"),
+    [("--help", "numpy|polars|rich"), ("detect m.offbeat new.csv", "sklearn|pandas|pyarrow|torch|PIL")],
 )
 def test_slow_imports_are_avoided(run, monkeypatch, line, unwanted):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
@@ -131,7 +132,7 @@ def test_evaluate_tune_calibrate(run, tmp_path, model):
     assert int(after.replace(",", "")) < int(before.replace(",", ""))
     assert "tuned for the least cost" in run("info tuned.offbeat").stdout
     assert "400 rows" in run("calibrate tuned.offbeat new.csv --false-alarm-rate 0.05 -o recent.offbeat").stdout
-    assert "on recent normal rows" in run("info recent.offbeat").stdout
+    assert "on recent normal data" in run("info recent.offbeat").stdout
 
 
 def test_compare(run, tmp_path):

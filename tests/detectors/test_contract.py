@@ -1,12 +1,15 @@
-"""What every detector in the registry must do."""
+"""What every detector in the registry must do, on each kind of data that it takes."""
+
+from functools import cache
 
 import numpy as np
 import pytest
-from samples import changed, payments
+from samples import changed, discs, payments, quick, scratched
 from sklearn.metrics import roc_auc_score
 
 import offbeat
 from offbeat.detectors import REGISTRY, Context, create
+from offbeat.detectors.base import Reconstructs
 
 
 def rows(n, seed):
@@ -14,67 +17,119 @@ def rows(n, seed):
     return random.normal(size=(n, 2)) @ [[1, 2, 0, 1, -1], [0, 1, 2, -1, 1]] + random.normal(size=(n, 5)) * 0.2
 
 
-TRAIN, NEW = rows(600, 0), rows(200, 1)
+TRAIN = {"tables": rows(600, 0), "pictures": discs(300) / 255}
+NEW = {"tables": rows(200, 1), "pictures": discs(100, 1) / 255}
+PLANTED = {"tables": np.random.default_rng(2).uniform(-8, 8, (30, 5)), "pictures": 1 - scratched(discs(30, 2)) / 255}
+PAIRS = [(kind, cls.name) for cls in REGISTRY for kind in cls.takes]
+every = pytest.mark.parametrize(("kind", "name"), PAIRS)
+
+#: A setting that only counts beside another.
+NEEDS = {("deep-svdd", "nu"): {"objective": "soft-boundary"}, ("vae-svdd", "sphere_epochs"): {"preset": "paper"}}
 
 
-def test_finds_planted_anomalies(detector):
-    planted = np.random.default_rng(2).uniform(-8, 8, (30, 5))
-    scores = create(detector).fit(TRAIN).score(np.vstack([NEW, planted]))
-    assert roc_auc_score(np.arange(230) >= 200, scores) > 0.97
+def fresh(kind, name, **settings):
+    return create(name, quick(name) | settings, kind)
 
 
-def test_a_score_does_not_depend_on_its_batch(detector):
-    fitted = create(detector).fit(TRAIN)
-    together = fitted.score(np.tile(NEW, (60, 1)))
-    assert together == pytest.approx(np.tile([fitted.score(row[None])[0] for row in NEW], 60), rel=1e-5)
+@cache
+def fitted(kind, name):
+    return fresh(kind, name).fit(TRAIN[kind])
 
 
-def test_a_seed_repeats_and_a_refit_forgets(detector):
-    used = create(detector).fit(NEW[:, :3])
-    used.score(NEW[:, :3])
-    once = create(detector).fit(TRAIN, Context(seed=3)).score(NEW)
-    assert np.array_equal(used.fit(TRAIN, Context(seed=3)).score(NEW), once)
+@every
+def test_finds_planted_anomalies(kind, name):
+    scores = create(name, kind=kind).fit(TRAIN[kind][:300]).score(np.vstack([NEW[kind], PLANTED[kind]]))
+    assert roc_auc_score(np.arange(len(scores)) >= len(NEW[kind]), scores) > 0.97
 
 
-def test_the_callers_array_is_neither_changed_nor_kept(detector):
-    train = TRAIN.copy()
-    fitted = create(detector).fit(train)
-    assert np.array_equal(train, TRAIN)
+@every
+def test_a_score_does_not_depend_on_its_batch(kind, name):
+    detector, some = fitted(kind, name), np.vstack([NEW[kind][:18], PLANTED[kind][:3]])
+    alone = [detector.score(item[None])[0] for item in some]
+    assert detector.score(np.vstack([some] * 300)) == pytest.approx(np.tile(alone, 300), rel=1e-5)
+
+
+@every
+def test_a_seed_repeats_and_a_refit_forgets(kind, name):
+    used = fresh(kind, name).fit(NEW[kind][:, :3], Context(seed=3))
+    used.score(NEW[kind][:, :3])
+    assert np.array_equal(used.fit(TRAIN[kind]).score(NEW[kind]), fitted(kind, name).score(NEW[kind]))
+
+
+@every
+def test_the_callers_array_is_neither_changed_nor_kept(kind, name):
+    train = TRAIN[kind].astype(np.float32 if kind == "pictures" else float)
+    before, detector = train.copy(), fresh(kind, name).fit(train)
+    assert np.array_equal(train, before)
     train[:] = 0
-    assert np.array_equal(fitted.score(NEW), create(detector).fit(TRAIN).score(NEW))
+    assert np.array_equal(detector.score(NEW[kind]), fitted(kind, name).score(NEW[kind]))
 
 
-def test_save_and_load_change_nothing(detector, tmp_path):
-    model, new = offbeat.fit(payments(300), detector), changed(payments(100, seed=1), fee=9000.0)
+@every
+def test_save_and_load_change_nothing(kind, name, tmp_path):
+    normal, new, reason = payments(300), changed(payments(100, seed=1), fee=9000.0), "fee 9000"
+    if kind == "pictures":
+        normal, new, reason = (
+            discs(100),
+            np.vstack([discs(1, tint=[1, 0, 0]), discs(9, 1, tint=[1] * 3)]),
+            "the picture",
+        )
+    model = offbeat.fit(normal, fresh(kind, name))
     model.save(tmp_path / "m")
     loaded = offbeat.load(tmp_path / "m")
     assert loaded.detect(new).equals(model.detect(new))
     assert loaded.info() == model.info()
-    assert loaded.detect(new)["reason"][0].startswith("fee 9000")
+    assert loaded.detect(new)["reason"][0].startswith(reason)
 
 
-@pytest.mark.parametrize(("name", "key"), [(name, key) for name, cls in REGISTRY.items() for key in cls.declared()])
-def test_each_setting_has_an_effect_and_a_range(name, key):
-    declared, default = REGISTRY[name].declared()[key], create(name).settings()[key]
-    others = [word for word in declared.words if word != default]
-    other = others[0] if others else declared.low if declared.kind is int else 0.3
-    usual = create(name).fit(TRAIN).score(NEW)
-    assert not np.allclose(create(name, {key: str(other)}).fit(TRAIN).score(NEW), usual)
+@pytest.mark.parametrize(
+    ("kind", "name", "key"), [(cls.takes[0], cls.name, key) for cls in REGISTRY for key in cls.declared()]
+)
+def test_each_setting_has_an_effect_and_a_range(kind, name, key):
+    beside = NEEDS.get((name, key), {})
+    usual = fresh(kind, name, **beside).fit(TRAIN[kind]) if beside else fitted(kind, name)
+    declared = usual.declared()[key]
+    others = [word for word in declared.words if word not in (usual.settings()[key], "auto")]
+    number = {"batch_size": 100, "learning_rate": 0.02, "latent": 3}.get(
+        key, declared.low if declared.kind is int else 0.4
+    )
+    scores = (
+        fresh(kind, name, **beside, **{key: str(others[0] if others else number)}).fit(TRAIN[kind]).score(NEW[kind])
+    )
+    if declared.changes_scores:
+        assert not np.allclose(scores, usual.score(NEW[kind]))
     for wrong in (-1, "many", float("nan")):
         with pytest.raises(offbeat.OffbeatError, match=f'"{key}" must be'):
-            REGISTRY[name](**{key: wrong}).fit(TRAIN)
+            type(usual)(**{key: wrong}).fit(TRAIN[kind])
 
 
-def test_bad_arrays_get_a_clear_error(detector):
+@pytest.mark.parametrize(("kind", "name"), [pair for pair in PAIRS if isinstance(fresh(*pair), Reconstructs)])
+def test_a_reconstruction_is_closer_than_the_mean(kind, name):
+    rebuilt = fresh(kind, name, **({"epochs": 100} if quick(name) else {})).fit(TRAIN[kind]).reconstruct(NEW[kind])
+    assert rebuilt.shape == NEW[kind].shape
+    assert np.mean((rebuilt - NEW[kind]) ** 2) < 0.7 * NEW[kind].var(axis=0).mean()
+
+
+@every
+def test_bad_arrays_get_a_clear_error(kind, name):
+    new = NEW[kind]
     with pytest.raises(offbeat.OffbeatError, match="not fitted"):
-        create(detector).score(NEW)
-    fitted = create(detector).fit(TRAIN)
+        fresh(kind, name).score(new)
     for bad, message in [
-        (NEW[:, :2], "5 columns"),
-        (NEW[0], "shape"),
-        (NEW * np.nan, "finite"),
+        (new[:, :2], "fitted on"),
+        (new[0], "shape"),
+        (new * np.nan, "finite"),
         ([["a"] * 5], "numbers"),
     ]:
         with pytest.raises(offbeat.OffbeatError, match=message):
-            fitted.score(bad)
-    assert fitted.score(NEW[:0]).shape == (0,)
+            fitted(kind, name).score(bad)
+    assert fitted(kind, name).score(new[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize("shape", [(1, 9, 1), (3, 50, 1), (33, 17, 3), (5, 5, 2)])
+def test_pictures_of_any_size(picture_detector, shape):
+    x = np.random.default_rng(0).uniform(0.4, 0.5, (41, *shape))
+    x[0] = np.random.default_rng(1).choice([0, 1], shape)
+    short = {key: 1 for key in quick(picture_detector) if "epochs" in key}
+    model = offbeat.fit(x[1:], fresh("pictures", picture_detector, **short), false_alarm_rate=0.2)
+    assert model.detect(x[:1])["is_anomaly"].item()

@@ -179,7 +179,16 @@ def test_compare_with_costs_tunes_each_candidate():
     comparison = offbeat.compare(
         labelled(400, seed=9), DEV, label="fraud", ignore="kind", cost_miss=5, cost_false_alarm=1
     )
-    assert sorted(comparison.leaderboard["detector"]) == sorted(offbeat.detectors.REGISTRY)
+    assert sorted(comparison.leaderboard["detector"]) == [
+        "auto",
+        "gaussian",
+        "isolation-forest",
+        "knn",
+        "lof",
+        "ocsvm",
+        "pca",
+        "samples",
+    ]
     assert comparison.leaderboard["cost"].is_sorted()
     assert comparison.best.tuning.after["cost"] == comparison.leaderboard["cost"][0]
     assert comparison.best.training_rows == 360

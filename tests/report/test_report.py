@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
-from samples import changed, cloud, labelled, payments
+from samples import changed, cloud, discs, labelled, payments, scratched
 
 import offbeat
 from offbeat import report
@@ -31,6 +31,9 @@ PAGES = {
         payments(200), labelled(), label="fraud", detectors="pca", grid={"n_components": "1:4"}
     ),
     "markup": lambda model: marked_up(),
+    "pictures": lambda model: offbeat.fit(discs(60), "pca").evaluate(
+        np.vstack([discs(20, 1), scratched(discs(5, 2))]), [0] * 20 + [1] * 5
+    ),
 }
 
 

@@ -30,6 +30,7 @@ PUBLISHED = {
     "fashion-mnist": {"vae-svdd": 0.926},
 }  # fmt: skip
 SHALLOW = ("ocsvm", "isolation-forest")  # published on `_reduced` pictures
+TUNED = {"ocsvm": {"nu": 0.1, "gamma": 2**-6}}  # published after a search too; ours used training pictures only
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def reproduce(
     kept in the cache until the run is complete, so the same call resumes after an interruption.
     """
     names, settings = [detectors] if isinstance(detectors, str) else detectors or ["auto", "vae-svdd"], settings or {}
-    templates, context = {name: create(name, kind="pictures") for name in names}, Context(seed=seed)
+    templates, context = {name: create(name, TUNED.get(name), "pictures") for name in names}, Context(seed=seed)
     known = dict.fromkeys(key for one in templates.values() for key in one.declared())
     for key in settings.keys() - known.keys():
         raise OffbeatError(f'None of these detectors has a setting "{key}". {choices(key, known)}')

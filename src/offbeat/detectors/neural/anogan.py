@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from offbeat.arrays import Floats
 from offbeat.detectors.base import fitted, setting
 from offbeat.detectors.neural.base import Rebuilding
@@ -43,9 +45,14 @@ class AnoGAN(Rebuilding):
 
     def _usual(self) -> dict[str, float]:
         if self.on_pictures:
-            return {"steps": 1500, "learning_rate": 1e-3, "batch_size": 64, "width": 128, "latent": 32}
+            return {"steps": 1500, "learning_rate": 2e-3, "batch_size": 64, "width": 256, "latent": 32}
         latent = min(max(self.shape[0] // 2, 1), 32)
         return {"steps": 500, "learning_rate": 2e-3, "batch_size": 128, "width": 64, "latent": latent}
+
+    def _scaling(self, x: Floats) -> tuple[Floats, float]:
+        """Pixels run from -1 to 1, as the generator's do."""
+        half = float(np.ptp(x)) / 2
+        return (np.array([x.min() + half], float), half) if self.on_pictures else super()._scaling(x)
 
     @property
     def _together(self) -> int:
@@ -53,8 +60,9 @@ class AnoGAN(Rebuilding):
 
     def _build(self) -> nn.ModuleDict:
         flat, width, latent = (math.prod(self.shape),), self.chosen["width"], self.chosen["latent"]
+        generator = networks.dense([latent, width, width, *flat], plain=True)
         parts = {
-            "generator": networks.decoder(flat, width, latent),
+            "generator": torch.nn.Sequential(*generator, torch.nn.Tanh() if self.on_pictures else torch.nn.Identity()),
             "discriminator": networks.encoder(flat, width, 1),
             "encoder": networks.encoder(flat, width, latent) if self.inference == "encoder" else torch.nn.Identity(),
         }
@@ -78,6 +86,7 @@ class AnoGAN(Rebuilding):
         )
         self.starts = trainer.noise(STARTS, latent).cpu().double().numpy()
         if self.inference == "encoder":
+            generator.eval()
             trainer.run(
                 "Training the encoder", [(network["encoder"], lambda x: self._measure(network, x).mean())], steps
             )
@@ -102,6 +111,7 @@ class AnoGAN(Rebuilding):
             with torch.enable_grad():
                 (z.grad,) = torch.autograd.grad(self._gap(network, x, features, z).sum(), z)
             optimiser.step()
+            z.mul_((math.sqrt(z.shape[1]) / z.norm(dim=1, keepdim=True)).clamp(max=1))  # among the likely codes
         return z.detach()
 
     def _rebuild(self, network: nn.ModuleDict, x: Tensor) -> Tensor:

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 @stored("detector.autoencoder")
 @dataclass(kw_only=True)
 class AutoEncoder(Rebuilding):
-    """The squared error |x - decode(encode(x))|^2 of a dense network with a narrow code.
+    """The squared error |x - decode(encode(x))|^2 of a dense network.
 
-    It fails where the code is wide enough to copy anomalies too, and on anomalies that are simpler than normal items.
+    The code may be wider than a table: a briefly trained network still copies well only near its training rows.
+    It fails once it has learnt to copy anything, and on anomalies that are plainer than normal items.
     """
 
     name = "autoencoder"
@@ -30,8 +31,7 @@ class AutoEncoder(Rebuilding):
     def _usual(self) -> dict[str, float]:
         if self.on_pictures:
             return {"steps": 1500, "learning_rate": 2e-3, "batch_size": 64, "width": 256, "latent": 32}
-        latent = min(max(self.shape[0] // 2, 1), 32)
-        return {"steps": 300, "learning_rate": 1e-2, "batch_size": 128, "width": 64, "latent": latent}
+        return {"steps": 300, "learning_rate": 3e-3, "batch_size": 128, "width": 128, "latent": 32}
 
     def _build(self) -> nn.ModuleDict:
         flat, width, latent = (math.prod(self.shape),), self.chosen["width"], self.chosen["latent"]
@@ -70,7 +70,7 @@ class SparseAutoEncoder(AutoEncoder):
     beta: float = setting(3.0, "The weight of the sparsity penalty.", float)
 
     def _usual(self) -> dict[str, float]:
-        return super()._usual() | {"latent": 128 if self.on_pictures else 32}
+        return super()._usual() | ({"latent": 128} if self.on_pictures else {"learning_rate": 1e-2})
 
     def _loss(self, network: nn.ModuleDict, x: Tensor) -> Tensor:
         code, rho = network["encoder"](x).sigmoid(), self.rho

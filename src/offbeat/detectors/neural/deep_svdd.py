@@ -44,7 +44,7 @@ class DeepSVDD(Neural):
     def _usual(self) -> dict[str, float]:
         if self.on_pictures:
             return {"steps": 800, "learning_rate": 2e-3, "batch_size": 64, "width": 256, "latent": 32}
-        return {"steps": 300, "learning_rate": 3e-3, "batch_size": 128, "width": 128, "latent": 32}
+        return {"steps": 300, "learning_rate": 1e-3, "batch_size": 128, "width": 128, "latent": 32}
 
     def _build(self) -> nn.ModuleDict:
         sizes = self._item, self.chosen["width"], self.chosen["latent"]

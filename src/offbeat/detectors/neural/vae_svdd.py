@@ -20,7 +20,7 @@ from offbeat.storage import stored
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-SHARES = (1, 1, 0.05)  # of the variance that the sphere's layer sees: first layer, second layer, colours
+SHARES = (1, 1, 0.5)  # of the variance that the sphere's layer sees: first layer, second layer, colours
 NOISE = 0.5  # of the default VAE's Gaussian likelihood
 PAPER_SIDE, PAPER_EPOCHS, PAPER_DECAY = 28, 10, 1e-6
 
@@ -124,7 +124,8 @@ class VAESVDD(Neural):
         gains = [share * len(parts[0]) / (part.sum() + 1e-6) for share, part in zip(SHARES, parts, strict=False)]
         gain = np.sqrt(np.repeat(gains, encoder.sizes))
         covariance = covariance * np.outer(gain, gain) + np.eye(len(gain)) * self.chosen["weight_decay"] / 2
-        self.sphere = solve_triangular(np.linalg.cholesky(covariance), np.diag(gain), lower=True).astype(np.float32)
+        sphere = solve_triangular(np.linalg.cholesky(covariance), np.diag(gain), lower=True)
+        self.sphere = np.ascontiguousarray(sphere, np.float32)
 
     def _measure(self, network: nn.ModuleDict, x: Tensor) -> Tensor:
         h = network["encoder"](x)
