@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,8 @@ class Breach(IntEnum):
 @dataclass
 class Limits:
     """For each field: its range, whether it was ever empty, and the categories it had."""
+
+    possible: ClassVar = tuple(Breach)[1:]
 
     low: Floats
     high: Floats
@@ -96,6 +99,8 @@ class Limits:
 @dataclass
 class PixelLimits:
     """The range of the pixels, and the strongest colour in pictures that were taken for grey."""
+
+    possible: ClassVar = (Breach.UNREADABLE, Breach.CHANGED_CONSTANT, Breach.FAR)
 
     low: float
     high: float

@@ -9,7 +9,7 @@ import numpy as np
 
 from offbeat import storage
 from offbeat.arrays import Floats, Ints
-from offbeat.breaches import Breach, Escalation
+from offbeat.breaches import Escalation
 from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
@@ -271,7 +271,7 @@ class Model:
             "tuning": self.tuning and asdict(self.tuning),
             "calibration": self.calibration.method,
             "held_out_rows": len(self.calibration.scores),
-            "forced_alarms": [kind.label for kind in Breach if self.escalation.levels[kind].any()],
+            "forced_alarms": [kind.label for kind in self.limits.possible if self.escalation.levels[kind].any()],
             "columns": [{"name": c.name, "type": c.type, "note": c.describe()} for c in self.schema.columns],
             "notices": list(self.notices),
         }

@@ -105,7 +105,7 @@ def test_each_setting_has_an_effect_and_a_range(kind, name, key):
 
 @pytest.mark.parametrize(("kind", "name"), [pair for pair in PAIRS if isinstance(fresh(*pair), Reconstructs)])
 def test_a_reconstruction_is_closer_than_the_mean(kind, name):
-    rebuilt = fresh(kind, name, **({"epochs": 100} if quick(name) else {})).fit(TRAIN[kind]).reconstruct(NEW[kind])
+    rebuilt = create(name, kind=kind).fit(TRAIN[kind]).reconstruct(NEW[kind])
     assert rebuilt.shape == NEW[kind].shape
     assert np.mean((rebuilt - NEW[kind]) ** 2) < 0.7 * NEW[kind].var(axis=0).mean()
 

@@ -1,8 +1,10 @@
 """A table as it was given, and the options for reading one."""
 
+import os
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import polars as pl
@@ -47,8 +49,10 @@ class Table:
         return "row" if self.pictures is None else "picture"
 
     def name(self, row: int) -> str:
-        """An item for people: a picture's path, or else its number from 1."""
-        return str(row + 1 if self.pictures is None else self.frame[row, 0])
+        """An item for people: a picture's path within the folder that was given, or else its number from 1."""
+        if self.pictures is None:
+            return str(row + 1)
+        return str(self.frame[row, 0]).removeprefix(f"{Path(self.source).expanduser()}{os.sep}")
 
     def only(self, rows: Bools) -> "Table":
         """With just these rows."""

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import os
 from dataclasses import dataclass
 
 import matplotlib
@@ -58,14 +57,14 @@ def galleries(found: Detection, most: int) -> dict[str, list[Exhibit]]:
 
     larger = encoder.schema.for_display(SIDE)
     shown = larger.pictures(Decoded(found.table, larger)[rows])
-    caption = "Rebuilt" if isinstance(explainer.scorer.detector, Reconstructs) else "Similar normal"
+    caption = "Rebuilt" if isinstance(explainer.scorer.detector, Reconstructs) else "Expected"
     reasons, exhibits = sentences(found.explanation, len(order)), []
     for i, row in enumerate(rows.tolist()):
         views = [("Picture", (shown[i] - low) / span), (caption, (expected[i] - low) / span), ("Difference", heat[i])]
         exhibits.append(
             Exhibit(
                 row=row,
-                name=found.table.name(row).removeprefix(found.table.source + os.sep),
+                name=found.table.name(row),
                 score=float(found.scores[row]),
                 p_value=None if found.p_values is None else float(found.p_values[row]),
                 flagged=bool(found.flagged[row]),

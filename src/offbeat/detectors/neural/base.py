@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 AUTO = ("auto",)
+MOST_EPOCHS = 400  # where few items would make the usual steps far more passes than that
 FARTHEST = 1e9  # of scaled inputs, so that squares fit single precision
 
 
@@ -34,6 +35,7 @@ class Neural(Detector):
 
     cross_fit_rows = 0
     most_values = 3 * 64 * 64
+    training_only: ClassVar[tuple[str, ...]] = ()  # parts of the network that are not kept
 
     epochs: int | str = setting(
         "auto", "The most passes over the data; auto is a fixed number of steps.", int, 0, words=AUTO
@@ -89,8 +91,13 @@ class Neural(Detector):
         network.load_state_dict(zeros, assign=True)
         return network
 
+    def _kept(self, network: nn.ModuleDict) -> nn.ModuleDict:
+        return torch.nn.ModuleDict({name: part for name, part in network.items() if name not in self.training_only})
+
     def _steps(self, trainer: loop.Trainer, epochs: int | str) -> int:
-        return int(self.chosen["steps"]) if isinstance(epochs, str) else trainer.steps(epochs)
+        if not isinstance(epochs, str):
+            return trainer.steps(epochs)
+        return int(min(self.chosen["steps"], trainer.steps(self.chosen.get("most_epochs", MOST_EPOCHS))))
 
     def _fit(self, x: Floats, context: Context) -> None:
         self.chosen = self._usual() | {key: value for key, value in self.settings().items() if value != "auto"}
@@ -102,7 +109,8 @@ class Neural(Detector):
             trainer = loop.Trainer(items, context, self.chosen["batch_size"], self.chosen["learning_rate"], device)
             network = self._blank()
             self._train(network, trainer)
-        self.weights = {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
+        state = self._kept(network).state_dict()
+        self.weights = {name: value.cpu().contiguous().numpy() for name, value in state.items()}
         self._check(x[:: len(x) // 32 + 1], context)
 
     def _check(self, x: Floats, context: Context) -> None:
@@ -121,7 +129,7 @@ class Neural(Detector):
     @cached_property
     def _network(self) -> nn.ModuleDict:
         with torch.inference_mode(False):
-            network = self._blank()
+            network = self._kept(self._blank())
             network.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
             return network.to(torch.float32 if self.on_pictures else torch.float64).eval().requires_grad_(False)
 

@@ -32,6 +32,7 @@ class DeepSVDD(Neural):
 
     name = "deep-svdd"
     summary = "Learns to map normal items close to one point; the baseline for vae-svdd."
+    training_only = ("decoder",)
 
     objective: str = setting(
         "one-class", "Whether to draw in all items or the furthest.", words=("one-class", "soft-boundary")

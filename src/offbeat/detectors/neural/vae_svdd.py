@@ -44,6 +44,7 @@ class VAESVDD(Neural):
 
     name = "vae-svdd"
     summary = "The most accurate network for small pictures; holds no training items."
+    training_only = ("head", "decoder")
 
     preset: str = setting("default", "paper is the published network and procedure.", words=("default", "paper"))
     sphere_epochs: int | str = setting("auto", "For paper, passes that shrink the sphere.", int, 0, words=AUTO)
@@ -54,7 +55,7 @@ class VAESVDD(Neural):
     def _usual(self) -> dict[str, float]:
         if self.preset == "paper":
             return {"learning_rate": 1e-4, "batch_size": 100, "width": 256, "latent": 10, "weight_decay": PAPER_DECAY}
-        own = {"steps": 600, "width": 512, "weight_decay": 0.6} if self.on_pictures else {}
+        own = {"steps": 600, "most_epochs": 50, "width": 512, "weight_decay": 0.6} if self.on_pictures else {}
         usual = {"steps": 300, "learning_rate": 2e-3, "batch_size": 64, "width": 256, "latent": 32}
         return usual | {"weight_decay": 0.06} | own
 
