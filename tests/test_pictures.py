@@ -46,6 +46,8 @@ SAVED = {
     "float.tif": lambda image: (Image.fromarray(np.asarray(image, np.float32) / 255), {}),
     "lossless.webp": lambda image: (image, {"lossless": True}),
     "larger.PNG": lambda image: (image.resize((60, 36), Image.Resampling.NEAREST), {}),
+    "bad-exif.png": lambda image: (image, {"exif": b"Exif\0\0garbage"}),
+    "cut-exif.webp": lambda image: (image, {"exif": b"Exif\0\0II*\0\x08\0\0\0\x05\0\1", "lossless": True}),
     "turned.png": turned,
     "turned.tif": turned,
     "turned.jpg": lambda image: (turned(image.resize((960, 960), 0))[0], turned(image)[1] | {"quality": 100}),
@@ -133,8 +135,9 @@ def test_repeated_training_pictures_do_not_raise_the_rate():
     assert alarm_rate(model, discs(1000, 1)) == pytest.approx(0.1, abs=0.05)
 
 
-def test_calibrating_leaves_out_training_pictures(grey):
-    model = grey.calibrate(np.vstack([discs(300)[:20], discs(150, 1)]))
+@pytest.mark.parametrize("name", ["auto", "pca"])
+def test_calibrating_leaves_out_training_pictures(name):
+    model = offbeat.fit(discs(300), name).calibrate(np.vstack([discs(300)[:20], discs(150, 1)]))
     assert len(model.calibration.scores) == 150
 
 
@@ -170,8 +173,39 @@ def test_one_colour_picture_among_grey_ones_makes_a_colour_model():
 
 def test_transparent_parts_hide_what_is_under_them(coloured):
     layers = np.zeros((2, 12, 12, 4), np.uint8)
-    layers[1, ..., :3] = 200
-    assert coloured.score(layers) == pytest.approx(coloured.score(np.full((1, 12, 12), 0.5))[0])
+    layers[1, ..., :3], layers[:, 0, 0], plain = 200, 255, np.full((1, 12, 12), 0.5)
+    plain[0, 0, 0] = 1
+    assert coloured.score(layers) == pytest.approx(coloured.score(plain)[0])
+    padded = np.pad(discs(2, tint=ORANGE), [(0, 0)] * 3 + [(0, 1)])
+    assert coloured.score(padded) == pytest.approx(coloured.score(padded[..., :3]))
+
+
+def test_white_follows_the_training_pictures():
+    fractions, new = discs(300) / 255, discs(9, 1)
+    fractions[0, 0, 0] = 3
+    model = offbeat.fit(fractions)
+    assert model.score(new) == pytest.approx(model.score(new / 255), rel=1e-3)
+    assert model.score(new) == pytest.approx(model.score(new.astype(int)))
+    dim = offbeat.fit(discs(100).astype(np.uint16) * 2)
+    assert dim.score(new * 2.0) == pytest.approx(dim.score(new.astype(np.uint16) * 2))
+
+
+def test_corrupt_files_do_not_set_the_size(tmp_path):
+    for i, path in enumerate(sorted(write_pictures(tmp_path, discs(300)).iterdir())):
+        if i % 50 != 3:
+            path.write_bytes(b"")
+    assert offbeat.fit(tmp_path).info()["data"].endswith("12 x 12 pixels")
+
+
+def test_compare_takes_a_plain_training_folder_and_nested_labelled_ones(tmp_path):
+    write_pictures(tmp_path / "train", discs(60))
+    write_pictures(tmp_path / "test" / "good" / "monday", discs(10, 1))
+    write_pictures(tmp_path / "test" / "bad", scratched(discs(4, 2)))
+    found = offbeat.compare(tmp_path / "train", tmp_path / "test", label="folder", normal="good", detectors="auto")
+    assert (found.evaluation.anomalies, found.evaluation.auroc) == (4, 1)
+    paths = sorted((tmp_path / "train").iterdir())
+    for given in (iter(paths), np.array(paths), pl.Series(map(str, paths))):
+        assert np.array_equal(found.best.score(given), found.best.score(tmp_path / "train"))
 
 
 def test_scan_finds_odd_pictures():
@@ -184,7 +218,7 @@ def test_scan_finds_odd_pictures():
     ("data", "message"),
     [
         (np.zeros((9, 3, 12, 12)), "channels last"),
-        (np.zeros((12, 12, 3)), r"one colour picture.*x\[None\]"),
+        (np.zeros((12, 12, 3)), r"one picture.*x\[None\]"),
         (np.zeros((12, 12)), "takes pictures"),
         (np.zeros((2, 12, 12, 2)), "2 channel"),
         (np.zeros((0, 12, 12)), "no pictures"),

@@ -134,6 +134,7 @@ class Escalation:
     levels: Kinds  # (kinds, fields): 0 is ordinary evidence, 1 forces an alarm, 2 also outranks level 1
     ceiling: float
     span: float
+    least_unreadable: float = -np.inf  # the score that an unreadable item gets at least, once a threshold is tuned
 
     @classmethod
     def fit(cls, kinds: Kinds, scores: Floats, rate: float) -> "Escalation":
@@ -168,4 +169,11 @@ class Escalation:
         order = np.arctan((scores[rows] - self.ceiling) / self.span) / np.pi
         lifted = scores.copy()
         lifted[rows] = np.maximum(scores[rows], self.ceiling + self.span * (level + order))
+        unreadable = rows[(kinds[rows] == Breach.UNREADABLE).any(axis=1)]
+        lifted[unreadable] = np.maximum(lifted[unreadable], self.least_unreadable)
         return lifted
+
+    @property
+    def floor(self) -> float:
+        """All lifted scores lie above this."""
+        return self.ceiling + 0.499 * self.span

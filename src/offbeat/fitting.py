@@ -12,6 +12,7 @@ from offbeat.breaches import Escalation, Kinds
 from offbeat.calibration import Calibration, check_rate, percent
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector, Samples, create
+from offbeat.fingerprints import Fingerprints
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
 from offbeat.kinds import KINDS
@@ -101,6 +102,7 @@ def fit_training(training: Training, template: Detector, rate: float, context: C
         escalation=escalation,
         calibration=calibration,
         examples=kind.examples.fit(held.scorer, values, fields, context),
+        fingerprints=Fingerprints.of(training.schema.keys(values)),
         false_alarm_rate=rate,
         threshold=calibration.threshold(rate),
         tuning=None,

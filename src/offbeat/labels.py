@@ -27,7 +27,7 @@ class Labels:
     def read(cls, table: Table, label: Label, normal: object = None) -> "Labels":
         """0 or false is normal, unless `normal` names the normal value; any other value is an anomaly."""
         column = table.column(label) if isinstance(label, str) else None
-        given = table.frame[[column]] if column else read_table(label).frame
+        given = table.frame[[column]] if column else _in_order(read_table(label), table)
         where = f'{table.source}, column "{column}"' if column else "The labels"
         if given.shape != (table.frame.height, 1) or given.dtypes[0].is_nested():
             raise OffbeatError(
@@ -58,3 +58,14 @@ class Labels:
         ]
         position = cells.replace_strict(distinct, range(len(distinct)), return_dtype=pl.UInt32)
         return cls(~is_normal.gather(position).to_numpy(), spelling.gather(position), column)
+
+
+def _in_order(labels: Table, table: Table) -> pl.DataFrame:
+    """Refuse pandas labels that could be meant by position or by index, with different outcomes."""
+    own, other = labels.index, table.index
+    if own is not None and other is not None and not own.equals(other) and set(own) == set(other):
+        raise OffbeatError(
+            "The labels have the data's index in another order. Pass labels.loc[data.index] to match them by index, "
+            "or labels.to_numpy() to match them by position."
+        )
+    return labels.frame

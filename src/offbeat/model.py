@@ -9,13 +9,14 @@ import numpy as np
 
 from offbeat import storage
 from offbeat.arrays import Floats, Ints
-from offbeat.breaches import Escalation
+from offbeat.breaches import Breach, Escalation
 from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector
 from offbeat.encoders.schema import Cells
 from offbeat.errors import OffbeatError
+from offbeat.fingerprints import Fingerprints
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions, Table
 from offbeat.kernels.copies import copies
@@ -39,6 +40,7 @@ class Model:
     escalation: Escalation
     calibration: Calibration
     examples: AnyExamples
+    fingerprints: Fingerprints
     false_alarm_rate: float  # as asked, or as expected of a tuned threshold
     threshold: float
     tuning: Tuning | None
@@ -209,8 +211,7 @@ class Model:
         cells, noun = self.schema.read(table), table.noun
         values = np.delete(cells.values[:], list(cells.problems), axis=0)
         said = [*table.notices, f"Left out {cells.unreadable(table)}." if cells.problems else None]
-        repeats = (copies(self.schema.keys(values))[1] > 0).sum() > 0.05 * len(values)  # so fresh rows will too
-        if not repeats and (known := self.detector.holds(self.scorer.features.encode(values))).any():
+        if (known := self.fingerprints.reused(self.schema.keys(values))).any():
             said.append(
                 f"Left out {known.sum():,} {noun}(s) that the model was fitted on."
             )  # they would score too well
@@ -228,7 +229,9 @@ class Model:
         notices = [
             *said,
             calibration.shortfall(rate),
-            "The tuned threshold was replaced." if self.tuning else None,
+            f"The tuned threshold was replaced by one for a false-alarm rate of {percent(rate)}."
+            if self.tuning
+            else None,
         ]
         return replace(
             self,
@@ -252,6 +255,10 @@ class Model:
             self.schema.fields, self.scorer, self.limits, self.escalation, self.examples
         )
 
+    def _forces(self, kind: Breach) -> bool:
+        above = self.threshold <= self.escalation.floor or self.tuning is None or kind == Breach.UNREADABLE
+        return above and bool(self.escalation.levels[kind].any())
+
     def info(self) -> dict[str, Any]:
         """What the model holds, as plain data."""
         rate = self.false_alarm_rate
@@ -271,7 +278,7 @@ class Model:
             "tuning": self.tuning and asdict(self.tuning),
             "calibration": self.calibration.method,
             "held_out_rows": len(self.calibration.scores),
-            "forced_alarms": [kind.label for kind in self.limits.possible if self.escalation.levels[kind].any()],
+            "forced_alarms": [kind.label for kind in self.limits.possible if self._forces(kind)],
             "columns": [{"name": c.name, "type": c.type, "note": c.describe()} for c in self.schema.columns],
             "notices": list(self.notices),
         }

@@ -151,3 +151,10 @@ def test_without_pytorch(tmp_path):
     refused = run("fit x.npy -o deep --detector vae-svdd")
     assert refused.returncode == 2
     assert b'pip install "offbeat[deep]"' in refused.stderr
+
+
+@pytest.mark.parametrize("name", ["autoencoder", "sparse-autoencoder", "vae", "deep-svdd", "vae-svdd", "anogan"])
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_a_narrow_tables_far_rows_are_flagged(name, columns):
+    far = np.vstack([np.eye(columns), -np.eye(columns)]) * 8
+    assert offbeat.fit(cloud(500, columns).to_numpy(), name).detect(far)["is_anomaly"].all()

@@ -205,3 +205,32 @@ def test_compare_with_costs_tunes_each_candidate():
 def test_bad_grids(grid, message):
     with pytest.raises(offbeat.OffbeatError, match=message):
         offbeat.compare(payments(50), DEV, label="fraud", detectors="pca", grid=grid)
+
+
+def test_pandas_labels_in_another_order_are_refused(model):
+    rows = DEV.to_pandas()
+    with pytest.raises(offbeat.OffbeatError, match="another order"):
+        model.evaluate(rows.sample(frac=1, random_state=0), rows["fraud"])
+
+
+@pytest.mark.parametrize(("odd_normal", "still_forced"), [(0.0, True), (9.0, False)])
+def test_tuning_keeps_forced_alarms(odd_normal, still_forced):
+    model = offbeat.fit(cloud(300).with_columns(version=3), "gaussian")
+    dev = changed(changed(cloud(50, seed=1).with_columns(version=3), 0, x0=30.0), 1, x0=odd_normal)
+    tuned = model.tune(dev, [1] + [0] * 49)
+    assert tuned.tuning.after["f1"] == 1
+    new = changed(changed(cloud(2, seed=2).with_columns(version=3), 0, x1="oops"), 1, x2=None)
+    assert tuned.detect(new)["is_anomaly"].to_list() == [True, still_forced]
+    assert ("first empty" in tuned.info()["forced_alarms"]) == still_forced
+
+
+@pytest.mark.parametrize("name", ["gaussian", "knn", "ocsvm"])
+def test_training_rows_cannot_calibrate(name):
+    rows = cloud(300)
+    with pytest.raises(offbeat.OffbeatError, match="only 0 row"):
+        offbeat.fit(rows, name).calibrate(rows.vstack(rows.head(40)))
+
+
+def test_rows_that_recur_by_themselves_can_calibrate():
+    old, new = (cloud(2000, 2, seed).select(pl.all().round(1)) for seed in (0, 1))
+    assert len(offbeat.fit(old).calibrate(new).calibration.scores) == 2000

@@ -11,11 +11,10 @@ from typing import Any, ClassVar, Protocol, Self, cast, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from offbeat.arrays import Bools, Floats
+from offbeat.arrays import Floats
 from offbeat.context import Context
 from offbeat.errors import OffbeatError, choices
 from offbeat.kernels.checks import all_below
-from offbeat.kernels.copies import copies
 
 
 @dataclass(frozen=True)
@@ -144,11 +143,6 @@ class Detector(ABC):
     def kept_rows(self) -> Floats:
         """The training rows that the fitted detector holds, if any."""
         return np.empty((0, 0))
-
-    def holds(self, x: ArrayLike) -> Bools:
-        """Which items are among `kept_rows`."""
-        kept, rows = self.kept_rows(), self._new_rows(x)
-        return copies(np.vstack([kept, rows]))[0][len(kept) :] < len(kept) if len(kept) else np.zeros(len(rows), bool)
 
     def unit(self) -> float:
         """What to divide scores by so that fits on different numbers of rows can be compared."""

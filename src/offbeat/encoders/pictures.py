@@ -1,10 +1,11 @@
 """Pictures of any size and depth as rows of one length, and as a detector's input."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from offbeat.kernels import each
 from offbeat.kernels.resample import fitted_size, resized
 from offbeat.storage import stored
 
+T = TypeVar("T")
 MOST_PIXELS = 64 * 64
 SAMPLE = 48  # pictures from which the working size is chosen
 TINT = 0.03  # of the range of the pixels: a smaller difference between channels is still grey
@@ -33,6 +35,22 @@ def _white(highest: Any) -> Any:
 
 def _known_white(dtype: np.dtype[Any]) -> int | None:
     return {"b1": 1, "u1": 255, "u2": 65_535}.get(dtype.str[1:])
+
+
+def _look(item: Any) -> tuple[tuple[int, ...], float, bool] | None:
+    """A picture's shape, its white and whether its type says so; None if it is unreadable."""
+    with suppress(OffbeatError):
+        x = pixels(item, 4 * 64)
+        known = _known_white(x.dtype)
+        return x.shape, known or float(_white(np.abs(x[np.isfinite(x)]).max(initial=0))), bool(known)
+    return None
+
+
+def _quietly(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """`each`, without Pillow's warnings about metadata and large sizes."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        return each(work, items)
 
 
 @stored("schema.pictures")
@@ -52,7 +70,8 @@ class PictureSchema:
     height: int
     width: int
     channels: int
-    white: float | None  # in arrays of floats or wide integers, if training had such
+    white: float  # in the training pictures
+    typed: bool  # their types said so
 
     @classmethod
     def learn(
@@ -63,18 +82,16 @@ class PictureSchema:
         for name in [*ignore, *types]:
             table.column(name)
 
-        def look(item: Any) -> tuple[tuple[int, ...], float | None] | None:
-            with suppress(OffbeatError):
-                x = pixels(item, 4 * 64)
-                return x.shape, None if _known_white(x.dtype) else float(np.abs(x[np.isfinite(x)]).max(initial=0))
-            return None
-
-        found = list(filter(None, each(look, list(table.pictures[:: -(-len(table.pictures) // SAMPLE)]))))
-        shapes, highest = [shape for shape, _ in found] or [(1, 1, 1)], [top for _, top in found if top is not None]
+        found: list[tuple[tuple[int, ...], float, bool]] = []
+        order = np.random.default_rng(0).permutation(len(table.pictures))
+        for part in np.array_split(order, -(-len(order) // SAMPLE)):
+            found += filter(None, _quietly(_look, list(table.pictures[part])))
+            if 2 * len(found) >= SAMPLE:
+                break
+        shapes, whites, typed = zip(*found or [((1, 1, 1), 1, True)], strict=True)  # then none can be read
         height, width, _ = np.median(shapes, axis=0)
-        size = fitted_size(height, width, MOST_PIXELS)
-        own = shapes[0][2]
-        schema = cls(*size, 3 if own == 4 else own, float(_white(max(highest))) if highest else None)
+        channels, white = 3 if shapes[0][2] == 4 else shapes[0][2], float(np.quantile(whites, 0.8, method="higher"))
+        schema = cls(*fitted_size(height, width, MOST_PIXELS), channels, white, all(typed))
         values = (decoded := Decoded(table, schema)).whole(progress)
         good = values[np.isfinite(values[:, -1])]
         faint = TINT * np.ptp(good[:, :-1]) if len(good) else 0
@@ -123,15 +140,23 @@ class PictureSchema:
         size = fitted_size(self.height, self.width, most_values // self.channels)
         return Pixels(self, *size, float(values[:, :-1].mean(dtype=float)))
 
+    def _white_of(self, x: NDArray[Any]) -> Any:
+        """As in training, except for fractions after 8 or 16 bits, and whole numbers after fractions."""
+        highest = np.abs(x).max(axis=(1, 2, 3), keepdims=True)
+        if x.dtype.kind == "f":
+            return np.where(self.typed & (highest <= 2), 1, self.white)
+        return _white(highest) if self.white == 1 else self.white
+
     def rows(self, x: NDArray[Any]) -> Singles:
         """Pictures of one size and type, (n, height, width, channels), as rows of values."""
         if x.shape[3] != self.channels and not {x.shape[3], self.channels} <= {1, 3, 4}:
             raise OffbeatError(f"it has {x.shape[3]} channel(s), and the model takes {self.channels}")
-        white = _known_white(x.dtype) or self.white or _white(np.abs(x).max(axis=(1, 2, 3), keepdims=True))
+        white = _known_white(x.dtype) or self._white_of(x)
         with np.errstate(all="ignore"):
             x = np.divide(x, white, dtype=np.float32, casting="unsafe")
             if x.shape[3] == 4:  # on mid-grey, where both dark and light drawings show
-                x = x[..., :3] * x[..., 3:] + (1 - x[..., 3:]) / 2
+                opacity = np.where(x[..., 3:].any(axis=(1, 2), keepdims=True), x[..., 3:], 1)  # all 0 is mere padding
+                x = x[..., :3] * opacity + (1 - opacity) / 2
             x, lost = resized(x, self.height, self.width), np.zeros(len(x), np.float32)
             if x.shape[3] > self.channels:
                 lost, green = _tint(x), x[..., 1:2]
@@ -173,7 +198,7 @@ class Decoded:
                     raise OffbeatError(f"Cannot score {self.table.source}: {error}.") from None
                 self.problems[int(part[0])] = str(error)
 
-        each(decode, range(0, len(rows), step))
+        _quietly(decode, range(0, len(rows), step))
         for at in np.flatnonzero(~np.isfinite(out).all(axis=1)):
             out[at] = np.nan
             self.problems.setdefault(int(rows[at]), "some pixels are not finite numbers")

@@ -52,7 +52,7 @@ class Cells:
     def unreadable(self, table: Table) -> str:
         """Those items in words."""
         named = [f"{table.name(row)} ({why})" for row, why in sorted(self.problems.items())]
-        return f"{len(named):,} unreadable {table.noun}(s): {'; '.join(named[:5])}{'; ...' * (len(named) > 5)}"
+        return f"{len(named):,} unreadable {table.noun}(s): {'; '.join(named[:5])}{' and more' * (len(named) > 5)}"
 
 
 @stored("schema")

@@ -19,7 +19,7 @@ from offbeat.evaluation.metrics import Costs, Curve
 from offbeat.fitting import fit_training
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
-from offbeat.labels import Label
+from offbeat.labels import Label, Labels
 from offbeat.model import Model
 from offbeat.training import Training
 
@@ -166,6 +166,11 @@ def compare(
         [detectors] if isinstance(detectors, str | Detector) else detectors or usual, grid or {}, table.kind
     )
     own = label if isinstance(label, str) and table.match([label]) else None
+    if own and table.pictures is not None:  # every folder has this column, but few use it to mark the normal ones
+        try:
+            Labels.read(table, own, normal)
+        except OffbeatError:
+            own = None
     training = Training.read(
         table, ignore=ignore, types=types, label=own, normal=normal if own else None, group=group, progress=progress
     )

@@ -185,6 +185,8 @@ def _scarcity(curve: Curve) -> str | None:
 def tune(model: Model, curve: Curve, notices: Sequence[str] = ()) -> Model:
     """A copy of `model` with the threshold that is best on `curve`."""
     threshold, costs = curve.best_threshold(), curve.costs
+    escalation, lower = model.escalation, min(threshold, model.escalation.floor)
+    threshold = lower if curve.at(lower) == curve.at(threshold) else threshold  # forced alarms stay, if that is free
     before, after = curve.at(model.threshold), curve.at(threshold)
     tuning = Tuning(
         cost_miss=costs.miss,
@@ -198,5 +200,15 @@ def tune(model: Model, curve: Curve, notices: Sequence[str] = ()) -> Model:
     said = [*notices, _scarcity(curve)]
     if after["recall"] == 0:
         said.append("At these costs it is cheapest to flag none of the labelled rows.")
+    if threshold > escalation.floor:
+        escalation = replace(escalation, least_unreadable=threshold + max(escalation.span, abs(threshold) / 100))
+        said.append("The labels put the threshold so high that only unreadable values are still sure to be flagged.")
     rate = model.calibration.rate_above(threshold)
-    return replace(model, threshold=threshold, false_alarm_rate=rate, tuning=tuning, notices=list(filter(None, said)))
+    return replace(
+        model,
+        escalation=escalation,
+        threshold=threshold,
+        false_alarm_rate=rate,
+        tuning=tuning,
+        notices=list(filter(None, said)),
+    )

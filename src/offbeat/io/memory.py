@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from offbeat.io.table import Table, distinct_names, made_up_name
 def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None:
     """Fill `table` from `data`, which is left unchanged."""
     pandas = sys.modules.get("pandas")  # never imported here: it is slow, and optional
+    data = list(data) if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__") else data
     if are_pictures(data):
         read_pictures(data, table)
     elif pandas and isinstance(data, pandas.DataFrame | pandas.Series):

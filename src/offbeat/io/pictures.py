@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from offbeat.io.table import Table
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
+OTHER_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".pgm", ".ppm", ".svg", ".dcm", ".dng")
 CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")  # and hidden files
 MOST_CHANNELS = 16
 
@@ -44,7 +46,7 @@ def _from_files(paths: list[Path], folders: list[str], table: Table) -> None:
 
 
 def read_folder(folder: Path, table: Table) -> None:
-    """Fill `table` with a row for each picture: its `path`, and its `folder` below this one."""
+    """Fill `table` with a row for each picture: its `path`, and as `folder` the top sub-folder that it is in."""
     try:
         files = list(_walk(folder))
     except OSError as error:
@@ -57,7 +59,7 @@ def read_folder(folder: Path, table: Table) -> None:
         table.notices.append(
             f"Passed over {len(others):,} file(s) that are not PNG, JPEG, TIFF, BMP or WebP: {listing(others, 3)}."
         )
-    _from_files(paths, ["/".join(path.parts[len(folder.parts) : -1]) for path in paths], table)
+    _from_files(paths, ["".join(path.parts[len(folder.parts) : -1][:1]) for path in paths], table)
 
 
 def are_pictures(data: Any) -> bool:
@@ -66,12 +68,14 @@ def are_pictures(data: Any) -> bool:
         first = data[0]
         nested = isinstance(first, list | tuple) and len(first) > 0 and isinstance(first[0], list | tuple)
         return is_picture(first) or getattr(first, "ndim", 0) > 1 or nested
+    if len(getattr(data, "shape", ())) == 1 and hasattr(data, "__len__") and len(data):  # a column of paths
+        return all(map(is_picture, data))
     return is_picture(data) or getattr(data, "ndim", 0) > 2
 
 
 def read_pictures(data: Any, table: Table) -> None:
     """Fill `table` from an array of pictures, one path or Pillow image, or a list of those or of arrays."""
-    items = [data] if is_picture(data) else data
+    items = [data] if is_picture(data) else list(data) if len(getattr(data, "shape", ())) == 1 else data
     if not isinstance(items, list | tuple):
         table.pictures = _checked(items, table.source)
     elif all(isinstance(item, str | os.PathLike) for item in items):
@@ -98,8 +102,8 @@ def _checked(data: Any, source: str) -> NDArray[Any]:
         raise OffbeatError(f"{source} has the shape of pictures, {shape}, but holds {array.dtype}, not real numbers.")
     if array.ndim == 4 and shape[1] in (1, 3, 4) and shape[3] > 4:
         raise OffbeatError(f"{source} has shape {shape}. {wanted}: put the channels last, np.moveaxis(x, 1, -1).")
-    if array.ndim == 3 and shape[2] in (3, 4) and shape[1] > 4:
-        raise OffbeatError(f"{source} has shape {shape}, like one colour picture. {wanted}: give x[None].")
+    if array.ndim == 3 and shape[2] in (1, 3, 4) and shape[1] > 4:
+        raise OffbeatError(f"{source} has shape {shape}, like one picture with channels. {wanted}: give x[None].")
     if array.ndim not in (3, 4) or 0 in shape[1:] or (array.ndim == 4 and shape[3] > MOST_CHANNELS):
         raise OffbeatError(f"{source} has shape {shape}. {wanted}, with at most {MOST_CHANNELS} channels.")
     return array[..., None] if array.ndim == 3 else array
@@ -130,8 +134,10 @@ def pixels(item: Any, least_side: int | None = None) -> NDArray[Any]:
 def _upright(image: Any) -> NDArray[Any]:
     from PIL import ImageOps
 
-    if image.getexif().get(0x112, 1) != 1:
-        image = ImageOps.exif_transpose(image)
+    image.load()
+    with suppress(Exception):  # damaged EXIF data leaves the pixels as they are
+        if image.getexif().get(0x112, 1) != 1:
+            image = ImageOps.exif_transpose(image)
     if not image.mode.startswith(("I", "F")):  # more than 8 bits of grey stay as they are
         mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
         image = image if image.mode == mode else image.convert(mode)

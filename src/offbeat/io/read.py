@@ -17,7 +17,7 @@ from offbeat.io.excel import read_workbook
 from offbeat.io.files import read_bytes
 from offbeat.io.idx import is_idx, read_idx
 from offbeat.io.memory import from_records, read_object
-from offbeat.io.pictures import is_picture, read_folder, read_pictures
+from offbeat.io.pictures import OTHER_SUFFIXES, is_picture, read_folder, read_pictures
 from offbeat.io.table import ReadOptions, Table
 
 #: A path ("-" is standard input), a pandas, Polars or Arrow table, an array, a list of records, or pictures.
@@ -63,6 +63,8 @@ def _read_file(path: Path, table: Table, expected: Collection[str]) -> None:
             table.frame = pl.read_parquet(data)
         except (pl.exceptions.PolarsError, OSError) as error:
             raise OffbeatError(f"{table.source} is not a readable Parquet file: {error}") from error
+    elif suffix in OTHER_SUFFIXES:
+        raise OffbeatError(f"{table.source} is in a format that is not read. Convert it to PNG, JPEG, TIFF or WebP.")
     elif suffix == ".offbeat":
         raise OffbeatError(f"{table.source} is a model; data was expected here.")
     elif suffix in (".xlsx", ".xlsm", ".xls", ".ods") or data.startswith(b"PK\x03\x04"):

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class AutoEncoder(Rebuilding):
     """The squared error |x - decode(encode(x))|^2 of a dense network.
 
-    The code may be wider than a table: a briefly trained network still copies well only near its training rows.
-    It fails once it has learnt to copy anything, and on anomalies that are plainer than normal items.
+    A table's code may be wider than its rows, but is bounded, so that far rows cannot be copied. It fails on
+    anomalies that are plainer than normal items.
     """
 
     name = "autoencoder"
@@ -38,6 +38,9 @@ class AutoEncoder(Rebuilding):
         decoder = networks.decoder(flat, width, latent).append(torch.nn.Unflatten(1, self._item))
         return torch.nn.ModuleDict({"encoder": networks.encoder(flat, width, latent), "decoder": decoder})
 
+    def _code(self, encoded: Tensor) -> Tensor:
+        return encoded if self.on_pictures else (3 * encoded).tanh()
+
     def _loss(self, network: nn.ModuleDict, x: Tensor) -> Tensor:
         return self._measure(network, x).mean()
 
@@ -46,7 +49,7 @@ class AutoEncoder(Rebuilding):
         trainer.run("Training", [(network, lambda x: self._loss(network, x))], self._steps(trainer, self.epochs))
 
     def _rebuild(self, network: nn.ModuleDict, x: Tensor) -> Tensor:
-        rebuilt: Tensor = network["decoder"](network["encoder"](x))
+        rebuilt: Tensor = network["decoder"](self._code(network["encoder"](x)))
         return rebuilt
 
     def _measure(self, network: nn.ModuleDict, x: Tensor) -> Tensor:
@@ -73,14 +76,13 @@ class SparseAutoEncoder(AutoEncoder):
         return super()._usual() | ({"latent": 128} if self.on_pictures else {"learning_rate": 1e-2})
 
     def _loss(self, network: nn.ModuleDict, x: Tensor) -> Tensor:
-        code, rho = network["encoder"](x).sigmoid(), self.rho
+        code, rho = self._code(network["encoder"](x)), self.rho
         active = code.mean(0).clamp(1e-6, 1 - 1e-6)
         penalty: Tensor = rho * (rho / active).log() + (1 - rho) * ((1 - rho) / (1 - active)).log()
         return squared_error(x, network["decoder"](code)).mean() / 2 + self.beta * penalty.sum()
 
-    def _rebuild(self, network: nn.ModuleDict, x: Tensor) -> Tensor:
-        rebuilt: Tensor = network["decoder"](network["encoder"](x).sigmoid())
-        return rebuilt
+    def _code(self, encoded: Tensor) -> Tensor:
+        return encoded.sigmoid()
 
 
 @stored("detector.dcae")
