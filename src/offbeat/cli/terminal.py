@@ -5,8 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 QUIET_SECONDS = 1.0  # work that is done by then shows no progress
 LOG_SECONDS = 5.0  # between lines of progress when stderr is not a terminal
@@ -70,13 +69,6 @@ class _Display:
 @contextmanager
 def progress() -> Iterator[_Display]:
     """A progress callback for the library, which also tells when kernels are being compiled."""
-    # Numba would import SciPy's BLAS, a tenth of the start, only to learn whether it is there. No kernel uses it.
-    if "scipy.linalg" not in sys.modules:
-        sys.modules["scipy.linalg.cython_blas"] = cast(ModuleType, None)
-        try:
-            import numba.np.arraymath  # noqa: F401
-        finally:
-            del sys.modules["scipy.linalg.cython_blas"]
     from numba.core import event
 
     display = _Display()

@@ -12,16 +12,28 @@ from functools import cache
 from typing import TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., object])
 T = TypeVar("T")
 R = TypeVar("R")
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache. Before loading, its own would set up the whole compiler: a third of a command's start."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(function: F) -> F:
     """Compile on first use and keep the machine code on disk. Sums may be reordered."""
     flags = {"reassoc", "contract", "nsz"}
-    return cast(F, numba.njit(cache=True, nogil=True, fastmath=flags, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(function)
+    compiled._cache = _QuickCache(function)
+    return cast(F, compiled)
 
 
 @cache

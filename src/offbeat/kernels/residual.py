@@ -4,7 +4,7 @@ import numpy as np
 
 from offbeat.arrays import Floats, Ints
 from offbeat.kernels import kernel
-from offbeat.kernels.simd import LANES, load, multiply_add, splat, store
+from offbeat.kernels.simd import AT_ONCE, LANES, ROOMY, load, multiply_add, splat, store
 
 MOST_NEIGHBOURS = LANES - 1
 
@@ -42,18 +42,20 @@ def local_residual(x: Floats, rows: Floats, found: Ints, ridge: float, floor: fl
             for j in range(d):
                 columns[j, a] = rows[row, j] - mean[j]
 
-        for a in range(0, size, 4):
+        for a in range(0, size, AT_ONCE):
             g0 = g1 = g2 = g3 = splat(0)
             for j in range(d):
                 column = load(columns, j * LANES)
                 g0 = multiply_add(column, splat(columns[j, a]), g0)
                 g1 = multiply_add(column, splat(columns[j, a + 1]), g1)
-                g2 = multiply_add(column, splat(columns[j, a + 2]), g2)
-                g3 = multiply_add(column, splat(columns[j, a + 3]), g3)
+                if ROOMY:
+                    g2 = multiply_add(column, splat(columns[j, a + 2]), g2)
+                    g3 = multiply_add(column, splat(columns[j, a + 3]), g3)
             store(gram, a * LANES, g0)
             store(gram, (a + 1) * LANES, g1)
-            store(gram, (a + 2) * LANES, g2)
-            store(gram, (a + 3) * LANES, g3)
+            if ROOMY:
+                store(gram, (a + 2) * LANES, g2)
+                store(gram, (a + 3) * LANES, g3)
         trace = 0.0
         for a in range(k):
             trace += gram[a, a]

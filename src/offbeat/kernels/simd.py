@@ -7,12 +7,15 @@ accumulators in registers across a loop, which the distance and Gram computation
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 32
+#: Whether four sums and their operands fit in the registers. If not, two do.
+ROOMY = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+AT_ONCE = 4 if ROOMY else 2
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 

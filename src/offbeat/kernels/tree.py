@@ -9,7 +9,9 @@ import numpy as np
 from offbeat.arrays import Floats, Ints, Singles
 from offbeat.kernels import kernel
 from offbeat.kernels.simd import (
+    AT_ONCE,
     LANES,
+    ROOMY,
     at_most,
     first_set,
     load,
@@ -258,7 +260,7 @@ def search(
             if count:
                 lanes[count] = lanes[count + 1] = lanes[count + 2] = lanes[count - 1]
             real = (1 << min(LANES, len(rows) - first * LANES)) - 1
-            for group in range(0, count, 4):
+            for group in range(0, count, AT_ONCE):
                 l0, l1, l2, l3 = lanes[group], lanes[group + 1], lanes[group + 2], lanes[group + 3]
                 q0, q1, q2, q3 = start + l0, start + l1, start + l2, start + l3
                 s0 = s1 = s2 = s3 = zero
@@ -268,12 +270,14 @@ def search(
                         tile, u = load(tiles, (first * d + j) * LANES), np.uint64(j)
                         t0 = subtract(tile, splat(points[q0, u]))
                         t1 = subtract(tile, splat(points[q1, u]))
-                        t2 = subtract(tile, splat(points[q2, u]))
-                        t3 = subtract(tile, splat(points[q3, u]))
                         s0, s1 = multiply_add(t0, t0, s0), multiply_add(t1, t1, s1)
-                        s2, s3 = multiply_add(t2, t2, s2), multiply_add(t3, t3, s3)
+                        if ROOMY:
+                            t2 = subtract(tile, splat(points[q2, u]))
+                            t3 = subtract(tile, splat(points[q3, u]))
+                            s2, s3 = multiply_add(t2, t2, s2), multiply_add(t3, t3, s3)
                     hits = at_most(s0, splat(bound[l0])) | at_most(s1, splat(bound[l1]))
-                    hits |= at_most(s2, splat(bound[l2])) | at_most(s3, splat(bound[l3]))
+                    if ROOMY:
+                        hits |= at_most(s2, splat(bound[l2])) | at_most(s3, splat(bound[l3]))
                     if not hits:
                         break
                 if not hits:
@@ -282,7 +286,7 @@ def search(
                 store(sums, LANES, s1)
                 store(sums, 2 * LANES, s2)
                 store(sums, 3 * LANES, s3)
-                for member in range(min(4, count - group)):
+                for member in range(min(AT_ONCE, count - group)):
                     lane = lanes[group + member]
                     hits = at_most(load(sums, member * LANES), splat(bound[lane])) & real
                     if not hits:
