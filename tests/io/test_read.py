@@ -258,3 +258,9 @@ def test_a_workbook_keeps_its_types(tmp_path):
         book.active.append(list(cells))
     book.save(tmp_path / "a.xlsx")
     assert read_table(tmp_path / "a.xlsx").frame.row(0, named=True) == row
+
+
+@pytest.mark.parametrize(("second", "rows"), [("kg,$,-", 3), ("-,-,-", 4)])
+def test_a_dash_in_a_row_of_units(tmp_path, second, rows):
+    (tmp_path / "t.csv").write_text(f"mass,price,count\n{second}\n1,2,3\n4,5,6\n7,8,9\n")
+    assert read_table(tmp_path / "t.csv").frame.height == rows

@@ -169,8 +169,9 @@ def _is_total(row: Sequence[str], body: pl.DataFrame) -> bool:
 
 def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
     """A row with no numbers above columns of them, and nothing that reads as a cell of a faulty record."""
-    cells = [row[j].strip() for j in _filled(row)]
-    if not numeric & _filled(row) or any(_is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells):
+    filled = {j for j in _filled(row) if row[j].strip() != "-"}  # a dash stands for "no unit"
+    cells = [row[j].strip() for j in filled]
+    if not numeric & filled or any(_is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells):
         return False
     if all(cell[0] in "[(" for cell in cells):
         return True
