@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -104,7 +105,8 @@ class Neural(Detector):
         self.origin, scale = self._scaling(x)
         self.scale = scale or 1.0
         device = loop.best_device() if self.device == "auto" else self.device
-        with torch.inference_mode(False), torch.enable_grad():  # whatever mode the caller is in
+        repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True) if device == "cuda" else nullcontext()
+        with repeatable, torch.inference_mode(False), torch.enable_grad():  # whatever mode the caller is in
             items = self._tensor(x).float()
             trainer = loop.Trainer(items, context, self.chosen["batch_size"], self.chosen["learning_rate"], device)
             network = self._blank()
