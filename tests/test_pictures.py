@@ -261,3 +261,10 @@ def test_the_demo():
     shown = subprocess.run([sys.executable, "-m", "offbeat", "demo", "images"], capture_output=True, text=True).stdout
     caught = next(line for line in shown.splitlines() if "caught" in line)
     assert int(caught.split(":")[1].split()[0]) >= 24
+
+
+def test_large_pictures_are_shrunk_alike_from_files_and_arrays(tmp_path):
+    pictures = discs(30, side=150, tint=ORANGE)
+    model = offbeat.fit(write_pictures(tmp_path, pictures))
+    assert model.info()["data"] == "colour pictures, read at 64 x 64 pixels"
+    assert model.score(tmp_path) == pytest.approx(model.score(pictures), rel=1e-5)

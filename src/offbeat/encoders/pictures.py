@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from offbeat.arrays import Floats, Singles
+from offbeat.arrays import Floats, Ints, Singles
 from offbeat.context import Progress
 from offbeat.encoders.columns import Column, Field
 from offbeat.encoders.schema import Cells
@@ -172,7 +172,7 @@ def _tint(x: Singles) -> Singles:
 
 @dataclass
 class Decoded:
-    """Indexed by rows like an array of values, it decodes those pictures in parallel."""
+    """Indexed by rows like an array of values, it decodes those pictures, in parallel unless they are tiny."""
 
     table: Table
     schema: PictureSchema
@@ -185,20 +185,35 @@ class Decoded:
         items, schema, rows = self.table.pictures, self.schema, np.arange(len(self))[which]
         assert items is not None
         out = np.full((len(rows), schema.height * schema.width * schema.channels + 1), np.nan, np.float32)
-        apart = items.dtype == object
-        step = 1 if apart else max(2**19 // items[0].size, 1)
 
-        def decode(start: int) -> None:
-            part = rows[start : start + step]
+        def convert(at: Any, x: NDArray[Any]) -> None:
             try:
-                x = pixels(items[part[0]], 4 * max(schema.height, schema.width))[None] if apart else items[part]
-                out[start : start + step] = schema.rows(x)
+                out[at] = schema.rows(x)
             except OffbeatError as error:
-                if not apart:
-                    raise OffbeatError(f"Cannot score {self.table.source}: {error}.") from None
-                self.problems[int(part[0])] = str(error)
+                raise OffbeatError(f"Cannot score {self.table.source}: {error}.") from None
 
-        _quietly(decode, range(0, len(rows), step))
+        def decode(part: Ints) -> None:
+            """Small pictures of one size and type are converted together."""
+            alike: dict[object, dict[int, NDArray[Any]]] = {}
+            for at in part.tolist():
+                try:
+                    x = pixels(items[rows[at]], 4 * max(schema.height, schema.width))
+                except OffbeatError as error:
+                    self.problems[int(rows[at])] = str(error)
+                    continue
+                if x.size > 4 * MOST_PIXELS:
+                    convert([at], x[None])
+                else:
+                    alike.setdefault((x.shape, x.dtype), {})[at] = x
+            for group in alike.values():
+                convert(list(group), np.stack(list(group.values())))
+
+        if items.dtype == object:
+            small = schema.height * schema.width < MOST_PIXELS / 2  # then threads would only queue for Python
+            _quietly(decode, np.array_split(np.arange(len(rows)), 1 if small else min(len(rows), 64) or 1))
+        else:
+            step = max(2**19 // items[0].size, 1)
+            each(lambda at: convert(at, items[rows[at]]), [slice(i, i + step) for i in range(0, len(rows), step)])
         for at in np.flatnonzero(~np.isfinite(out).all(axis=1)):
             out[at] = np.nan
             self.problems.setdefault(int(rows[at]), "some pixels are not finite numbers")
