@@ -80,12 +80,8 @@ def fit(
 
 def fit_training(training: Training, template: Detector, rate: float, context: Context, *, screen: bool) -> Model:
     """`fit` on a table that is already read. With `screen`, a notice names rows that look out of place."""
-    values, fields, kind, noun = (
-        training.values,
-        training.schema.fields,
-        KINDS[training.schema.kind],
-        training.table.noun,
-    )
+    values, fields = training.values, training.schema.fields
+    kind, noun = KINDS[training.schema.kind], training.table.noun
     held = _hold_out(training, template, context)
     escalation = Escalation.fit(held.kinds, held.scores, rate)
     calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method, noun)
@@ -102,7 +98,7 @@ def fit_training(training: Training, template: Detector, rate: float, context: C
         escalation=escalation,
         calibration=calibration,
         examples=kind.examples.fit(held.scorer, values, fields, context),
-        fingerprints=Fingerprints.of(training.schema.keys(values)),
+        fingerprints=Fingerprints.of(training.keys),
         false_alarm_rate=rate,
         threshold=calibration.threshold(rate),
         tuning=None,
@@ -127,9 +123,7 @@ class _HeldOut:
 def _hold_out(training: Training, template: Detector, context: Context, *, every_row: bool = False) -> _HeldOut:
     values, schema, fields = training.values, training.schema, training.schema.fields
     cross_fit = len(values) <= template.cross_fit_rows or (every_row and template.cross_fit_rows > 0)
-    plan = holdout.plan(
-        schema.keys(values), training.groups, context.random(), cross_fit=cross_fit, every_row=every_row
-    )
+    plan = holdout.plan(training.keys, training.groups, context.random(), cross_fit=cross_fit, every_row=every_row)
     folds = [held for held in plan.folds if len(held)] if cross_fit else plan.folds
     scores, kinds, steps = [], [], len(folds) + cross_fit
     for done, held in enumerate(folds):

@@ -211,11 +211,10 @@ class Model:
         cells, noun = self.schema.read(table), table.noun
         values = np.delete(cells.values[:], list(cells.problems), axis=0)
         said = [*table.notices, f"Left out {cells.unreadable(table)}." if cells.problems else None]
-        if (known := self.fingerprints.reused(self.schema.keys(values))).any():
-            said.append(
-                f"Left out {known.sum():,} {noun}(s) that the model was fitted on."
-            )  # they would score too well
-            values = values[~known]
+        keys = self.schema.keys(values)
+        if (known := self.fingerprints.reused(keys)).any():  # they would score too well
+            said.append(f"Left out {known.sum():,} {noun}(s) that the model was fitted on.")
+            values, keys = values[~known], keys[~known]
         if len(values) < LEAST_ROWS:
             raise OffbeatError(
                 f"{table.source} has only {len(values)} {noun}(s) that the model was not fitted on; "
@@ -224,7 +223,7 @@ class Model:
         scores, kinds = self.scorer.score(values, progress), self.limits.check(values)
         escalation = Escalation.fit(kinds, scores, rate)  # a breach that has become usual stops forcing alarms
         calibration = Calibration.of(
-            escalation.apply(scores, kinds), int((copies(self.schema.keys(values))[1] == 0).sum()), "recent data", noun
+            escalation.apply(scores, kinds), int((copies(keys)[1] == 0).sum()), "recent data", noun
         )
         notices = [
             *said,
@@ -245,8 +244,9 @@ class Model:
 
     def score_cells(self, cells: Cells, progress: Progress = silent) -> Floats:
         """`score` for a table that the schema has read."""
-        scorer, limits = self.scorer, self.limits
-        return scorer.each(cells.values, lambda x: self.escalation.apply(scorer.score(x), limits.check(x)), progress)
+        return self.scorer.score(
+            cells.values, progress, lambda scores, rows: self.escalation.apply(scores, self.limits.check(rows))
+        )
 
     @cached_property
     def explainer(self) -> AnyExplainer:

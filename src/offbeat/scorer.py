@@ -30,19 +30,16 @@ class Scorer:
         features = schema.encoder(values, detector.most_values)
         return cls(features, detector.configured().fit(features.encode(values), replace(context, zeros=features.zeros)))
 
-    def score(self, values: Floats, progress: Progress = silent) -> Floats:
-        """One score for each row."""
-        return (
-            self.each(values, lambda rows: self.detector.score(self.features.encode(rows)), progress)
-            / self.detector.unit()
-        )
-
-    def each(self, values: Values, score: Callable[[Floats], Floats], progress: Progress) -> Floats:
-        """`score` on all rows, which are fetched a batch at a time."""
+    def score(
+        self, values: Values, progress: Progress = silent, adjust: Callable[[Floats, Floats], Floats] | None = None
+    ) -> Floats:
+        """One score for each row. `adjust(scores, rows)` sees each batch, so that no row is fetched twice."""
         scores = np.empty(len(values))
         for part in self.batches(len(values)):
             progress("Scoring", part.start, len(values))
-            scores[part] = score(values[part])
+            rows = values[part]
+            own = self.detector.score(self.features.encode(rows)) / self.detector.unit()
+            scores[part] = adjust(own, rows) if adjust else own
         progress("Scoring", len(values), len(values))
         return scores
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -78,6 +79,11 @@ class Training:
     def __post_init__(self) -> None:
         if self.groups is not None and not np.ptp(self.groups):
             raise OffbeatError("--group needs at least two groups, so that one can be held out.")
+
+    @cached_property
+    def keys(self) -> Floats:
+        """Rows that are equal where `values` are; for pictures they take a pass over all pixels."""
+        return self.schema.keys(self.values)
 
     def only(self, rows: Ints) -> "Training":
         """With just these `rows` to fit on."""

@@ -1,6 +1,6 @@
 """Detectors for plain arrays, and the registry that names them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from offbeat.context import Context
@@ -36,6 +36,13 @@ REGISTRY: tuple[type[Detector], ...] = (
 def taking(kind: str) -> dict[str, type[Detector]]:
     """The detectors for "tables" or for "pictures", by name."""
     return {cls.name: cls for cls in REGISTRY if kind in cls.takes}
+
+
+def check_settings(names: Collection[str], detectors: Iterable[Detector]) -> None:
+    """Refuse a setting that none of `detectors` has."""
+    known = dict.fromkeys(name for detector in detectors for name in detector.declared())
+    for name in set(names) - known.keys():
+        raise OffbeatError(f'None of these detectors has a setting "{name}". {choices(name, known)}')
 
 
 def create(detector: str | Detector, settings: Mapping[str, Any] | None = None, kind: str = "tables") -> Detector:

@@ -11,9 +11,9 @@ import polars as pl
 
 from offbeat.calibration import amount, check_rate
 from offbeat.context import Context, Progress, silent
-from offbeat.detectors import Detector, create, taking
+from offbeat.detectors import Detector, check_settings, create, taking
 from offbeat.detectors.neural.base import Neural
-from offbeat.errors import OffbeatError, choices
+from offbeat.errors import OffbeatError
 from offbeat.evaluation.judging import Evaluation, Labelled, evaluate, tune
 from offbeat.evaluation.metrics import Costs, Curve
 from offbeat.fitting import fit_training
@@ -113,13 +113,9 @@ def _candidates(
     detectors: Sequence[str | Detector], grid: Mapping[str, Any], kind: str
 ) -> list[tuple[Detector, dict[str, Any]]]:
     """Each detector with each combination of the grid's settings that it has."""
-    templates, values = (
-        [create(one, kind=kind) for one in detectors],
-        {key: grid_values(given) for key, given in grid.items()},
-    )
-    known = dict.fromkeys(key for template in templates for key in template.declared())
-    for key in values.keys() - known.keys():
-        raise OffbeatError(f'None of these detectors has a setting "{key}". {choices(key, known)}')
+    templates = [create(one, kind=kind) for one in detectors]
+    values = {key: grid_values(given) for key, given in grid.items()}
+    check_settings(values, templates)
     result = []
     for template in templates:
         keys = [key for key in values if key in template.declared()]

@@ -15,8 +15,8 @@ import numpy as np
 from offbeat import __version__
 from offbeat.arrays import Floats
 from offbeat.context import Context, Progress, silent
-from offbeat.detectors import Detector, create
-from offbeat.errors import OffbeatError, choices
+from offbeat.detectors import Detector, check_settings, create
+from offbeat.errors import OffbeatError
 from offbeat.evaluation import datasets
 from offbeat.evaluation.metrics import Costs, Curve
 from offbeat.io.atomic import replacing
@@ -78,9 +78,7 @@ def reproduce(
     """
     names, settings = [detectors] if isinstance(detectors, str) else detectors or ["auto", "vae-svdd"], settings or {}
     templates, context = {name: create(name, TUNED.get(name), "pictures") for name in names}, Context(seed=seed)
-    known = dict.fromkeys(key for one in templates.values() for key in one.declared())
-    for key in settings.keys() - known.keys():
-        raise OffbeatError(f'None of these detectors has a setting "{key}". {choices(key, known)}')
+    check_settings(settings, templates.values())
     chosen = [one.configured({k: v for k, v in settings.items() if k in one.declared()}) for one in templates.values()]
     loaded = datasets.load(dataset, None if data is None else Path(data).expanduser(), url, progress)
     classes = np.intersect1d(loaded.train_classes, loaded.test_classes).tolist()

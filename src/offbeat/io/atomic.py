@@ -18,7 +18,7 @@ def check_target(target: Path, *inputs: Path) -> None:
     if not target.parent.is_dir():
         raise OffbeatError(f"Cannot write {target}: the folder {target.parent} does not exist.")
     for source in inputs:
-        if source.is_dir() and is_picture(target) and source.resolve() in target.parent.resolve().joinpath("_").parents:
+        if source.is_dir() and is_picture(target) and target.parent.resolve().is_relative_to(source.resolve()):
             raise OffbeatError(f"{target} would be among the input pictures. Choose another output name.")
         if target.is_file() and (str(source) == "-" or source.exists()):
             status = os.fstat(0) if str(source) == "-" else source.stat()

@@ -109,7 +109,7 @@ def _checked(data: Any, source: str) -> NDArray[Any]:
     return array[..., None] if array.ndim == 3 else array
 
 
-def pixels(item: Any, least_side: int | None = None) -> NDArray[Any]:
+def pixels(item: Any, least_side: int) -> NDArray[Any]:
     """One of `Table.pictures`, upright, as (height, width, channels); a fourth channel is opacity.
 
     A JPEG may come at a fraction of its size, but with `least_side` pixels each way. Raises `OffbeatError`.
@@ -122,8 +122,7 @@ def pixels(item: Any, least_side: int | None = None) -> NDArray[Any]:
         if isinstance(item, Image.Image):
             return _upright(item)
         with Image.open(item, formats=FORMATS) as image:
-            if least_side:
-                image.draft(None, (least_side, least_side))
+            image.draft(None, (least_side, least_side))
             return _upright(image)
     except UnidentifiedImageError:
         raise OffbeatError("damaged, or not a picture") from None
