@@ -41,4 +41,4 @@ def quality(labels, scores):
 
 
 def show(title, frame):
-    print(f"\n{title}\n{pd.DataFrame(frame).round(3).to_string()}", flush=True)
+    print(f"\n{title}\n{pd.DataFrame(frame).round(4).to_string()}", flush=True)

@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 from PIL import Image
+from sklearn.datasets import load_digits
 
-from offbeat.detectors import REGISTRY
+import offbeat
+from offbeat.detectors import named
 
 
 def payments(n, seed=0, first=0):
@@ -50,10 +52,34 @@ def labelled(n=600, seed=2):
     return rows.with_columns(pl.col("fee") * pl.when(pl.col("kind") == "fee").then(3).otherwise(1))
 
 
+def classes_of(data):
+    """Two classes for any sample: a table's first number column, or a picture's light, above or below the median."""
+    if isinstance(data, pl.DataFrame):
+        data = data.select(pl.selectors.float()).to_numpy()
+    x = np.asarray(data)
+    measure = x.reshape(len(x), -1).mean(axis=1) if x.ndim > 2 else x[:, 0]
+    return (np.argsort(np.argsort(measure, kind="stable")) >= len(x) // 2).astype(int)
+
+
+def digits(known=5):
+    """The UCI digits as 8-bit pictures: training and test ones of the `known` classes with their labels, and others."""
+    bundle = load_digits()
+    order = np.random.default_rng(0).permutation(len(bundle.target))
+    x, y = (bundle.images[order] * 15).astype(np.uint8), bundle.target[order]
+    own, labels = x[y < known], y[y < known]
+    return own[:600], labels[:600], own[600:], labels[600:], x[y >= known][:300]
+
+
+def fit_any(data, detector, **options):
+    """`offbeat.fit`, with classes if the detector needs them."""
+    classes = classes_of(data) if named(detector).needs_classes else None
+    return offbeat.fit(data, detector, classes=classes, **options)
+
+
 def quick(name):
     """Settings that keep a network's training short; none for other detectors."""
     short = {"epochs": 12, "sphere_epochs": 4, "batch_size": 32, "width": 64, "search_steps": 10}
-    declared = next(cls for cls in REGISTRY if cls.name == name).declared()
+    declared = named(name).declared()
     return {key: value for key, value in short.items() if key in declared}
 
 

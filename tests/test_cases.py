@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from samples import alarm_rate, changed, cloud, payments
+from samples import alarm_rate, changed, cloud, fit_any, payments
 
 import offbeat
 
@@ -21,7 +21,7 @@ def centre(d=4):
 
 
 def test_columns_are_matched_by_name(detector):
-    model, new = offbeat.fit(cloud(200), detector), cloud(20, seed=1)
+    model, new = fit_any(cloud(200), detector), cloud(20, seed=1)
     shuffled = new.select("x3", "x0", pl.lit("a").alias("extra"), pl.col("x2").alias(" X2 "), "x1")
     assert np.array_equal(model.score(shuffled), model.score(new))
     with pytest.raises(offbeat.MissingColumnError, match='"x2"'):
@@ -138,7 +138,7 @@ def test_usual_empty_cells_are_ordinary():
 
 
 def test_a_constant_that_changed(detector):
-    model = offbeat.fit(cloud(300).with_columns(version=3), detector)
+    model = fit_any(cloud(300).with_columns(version=3), detector)
     flagged, reason = verdict(model, centre().with_columns(version=4))
     assert flagged
     assert reason.startswith("version 4 (always 3")
@@ -154,7 +154,7 @@ def test_wide_sparse_data_keeps_its_rate():
 
 
 def test_a_value_far_out_of_range(detector):
-    flagged, reason = verdict(offbeat.fit(cloud(300, 12), detector), changed(centre(12), x5=1e6))
+    flagged, reason = verdict(fit_any(cloud(300, 12), detector), changed(centre(12), x5=1e6))
     assert flagged
     assert reason.startswith("x5 1000000 (expected about")
 
@@ -166,7 +166,7 @@ def test_a_tripled_fee(model, fresh):
 
 
 def test_a_score_does_not_depend_on_the_batch(detector):
-    model, odd = offbeat.fit(payments(300), detector), changed(payments(1, seed=5), fee=90.0)
+    model, odd = fit_any(payments(300), detector), changed(payments(1, seed=5), fee=90.0)
     alone = model.score(odd)[0]
     assert model.score(pl.concat([odd] * 1000)) == pytest.approx(alone, rel=1e-9)
     assert model.score(pl.concat([payments(700, seed=6), odd]))[-1] == pytest.approx(alone, rel=1e-9)
@@ -214,7 +214,7 @@ def test_forty_rows_and_one_percent():
 def test_awkward_shapes(detector, shape):
     new = cloud(50, seed=1).to_numpy().copy()
     new[0] = [9, -15, 26, -44]
-    scores = offbeat.fit(shape(cloud(100).to_numpy()), detector).score(shape(new))
+    scores = fit_any(shape(cloud(100).to_numpy()), detector).score(shape(new))
     assert np.isfinite(scores).all()
     assert scores.argmax() == 0
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from samples import alarm_rate, changed, cloud, payments
+from samples import alarm_rate, changed, cloud, fit_any, payments
 
 import offbeat
 from offbeat.detectors import KNN, Detector
@@ -167,5 +167,5 @@ def test_bad_input_gets_a_clear_error(data, options, message):
 
 @pytest.mark.parametrize("n", [5, 30])
 def test_identical_rows_pass_and_any_other_is_flagged(detector, n):
-    model = offbeat.fit([[1.0, "a"]] * n, detector)
+    model = fit_any([[1.0, "a"]] * n, detector)
     assert model.detect([[1.0, "a"], [1.5, "a"], [1.0, "b"]])["is_anomaly"].to_list() == [False, True, True]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
-from samples import alarm_rate, cloud, discs, idx, quick, scratched, write_pictures
+from samples import alarm_rate, cloud, discs, fit_any, idx, quick, scratched, write_pictures
 
 import offbeat
 from offbeat import report
@@ -158,7 +158,7 @@ def test_the_reason_says_where(name):
 
 
 def test_plain_breaches_are_flagged_by_every_detector(picture_detector):
-    model, new = offbeat.fit(discs(60) / 255, picture_detector, settings=quick(picture_detector)), discs(3, 1) / 255
+    model, new = fit_any(discs(60) / 255, picture_detector, settings=quick(picture_detector)), discs(3, 1) / 255
     new[0, 5, 5], new[1, 0, 0] = 1e30, np.nan
     found = model.detect(new)
     assert found["reason"][0].startswith("pixels run from")
@@ -217,7 +217,6 @@ def test_scan_finds_odd_pictures():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (np.zeros((9, 3, 12, 12)), "channels last"),
         (np.zeros((12, 12, 3)), r"one picture.*x\[None\]"),
         (np.zeros((12, 12)), "takes pictures"),
         (np.zeros((2, 12, 12, 2)), "2 channel"),
@@ -247,7 +246,7 @@ def test_bad_folders_and_kinds(model, tmp_path):
 
 
 def test_the_command_line_repeats_the_librarys_scores(picture_detector, tmp_path):
-    model = offbeat.fit(discs(40), picture_detector, settings=quick(picture_detector))
+    model = fit_any(discs(40), picture_detector, settings=quick(picture_detector))
     model.save(tmp_path / "m")
     write_pictures(tmp_path / "new" / "a", [ODD, ODD])
     command = [sys.executable, "-m", "offbeat", "detect", "m", "new"]

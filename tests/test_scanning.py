@@ -55,7 +55,11 @@ def test_other_detectors_and_settings():
 
 
 def test_every_detector_can_scan(detector):
-    assert offbeat.scan(payments(600), detector)["is_anomaly"].mean() < 0.03
+    if offbeat.detectors.named(detector).needs_classes:
+        with pytest.raises(offbeat.OffbeatError, match="known to be normal"):
+            offbeat.scan(payments(600), detector)
+    else:
+        assert offbeat.scan(payments(600), detector)["is_anomaly"].mean() < 0.03
 
 
 def test_counts_are_clean_and_a_lone_category_is_not():

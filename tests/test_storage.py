@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fixtures.add import NEW
 from samples import cloud
 
 import offbeat
@@ -23,7 +24,7 @@ def saved(tmp_path):
 )
 def test_models_of_every_format_still_open(path):
     expected = json.loads(path.with_suffix(".json").read_text())
-    results = offbeat.load(path).detect(path.with_name("new.csv" if path.name.startswith("tables") else "new.npy"))
+    results = offbeat.load(path).detect(path.with_name(NEW.get(path.name.partition("-")[0], "new.csv")))
     assert results["anomaly_score"].to_list() == pytest.approx(expected["anomaly_score"], rel=1e-4)
     assert results["is_anomaly"].to_list() == expected["is_anomaly"]
 

@@ -8,7 +8,7 @@ from offbeat.arrays import Bools, Floats, Ints
 from offbeat.context import Context
 from offbeat.detectors import Detector
 from offbeat.detectors.views import View
-from offbeat.encoders.columns import Field
+from offbeat.encoders.schema import Schema
 from offbeat.kernels import in_blocks
 from offbeat.kernels.donors import find_donors
 from offbeat.kernels.neighbours import Index
@@ -35,9 +35,9 @@ class Examples:
     profile: Profile
 
     @classmethod
-    def fit(cls, scorer: Scorer, values: Floats, fields: list[Field], context: Context) -> "Examples":
+    def fit(cls, scorer: Scorer, values: Floats, schema: Schema, context: Context) -> "Examples":
         """For a `scorer` that was fitted on `values`."""
-        profile = Profile.fit(values, fields)
+        profile = Profile.fit(values, schema.fields)
         if scorer.detector.keeps_typical_rows:
             return cls(None, View.unskewed(scorer.detector.kept_rows()[:MOST_EXAMPLES], scorer.features.zeros), profile)
         x = scorer.features.encode(values[context.random().permutation(len(values))[: GROUP_SIZE * MOST_GROUPS]])

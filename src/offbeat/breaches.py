@@ -123,6 +123,23 @@ class PixelLimits:
         return kinds
 
 
+@stored("limits.outputs")
+@dataclass
+class OutputLimits:
+    """A classifier's outputs have no limits but that there are some."""
+
+    possible: ClassVar = (Breach.UNREADABLE,)
+
+    @classmethod
+    def fit(cls, values: Floats, fields: list[Field]) -> "OutputLimits":
+        """There is nothing to learn."""
+        return cls()
+
+    def check(self, values: Floats) -> Kinds:
+        """For each item, whether it is unreadable."""
+        return np.where(np.isnan(values[:, :1]), Breach.UNREADABLE, Breach.NONE).astype(np.uint8)
+
+
 @stored("escalation")
 @dataclass
 class Escalation:

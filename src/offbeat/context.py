@@ -1,4 +1,4 @@
-"""What a caller lends to long work: a seed and a place to report progress."""
+"""What a caller lends to long work: a seed, a place to report progress, and what is known about the items."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
-from offbeat.arrays import Floats
+from offbeat.arrays import Floats, Ints
 from offbeat.errors import OffbeatError
 
 #: Called with the name of a task, the steps done and the steps in all.
@@ -24,6 +24,8 @@ class Context:
     seed: int = 0
     progress: Progress = silent
     zeros: Floats | None = None  # where each feature's raw value of 0 lies, if the features were shifted
+    classes: Ints | None = None  # a whole number for each item
+    outliers: Floats | None = None  # known anomalies, in the shape and units of the items
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or self.seed < 0:

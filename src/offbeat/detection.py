@@ -1,14 +1,15 @@
 """What one pass over a table found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from offbeat.arrays import Bools, Floats
+from offbeat.arrays import Bools, Details, Floats
 from offbeat.calibration import percent
-from offbeat.encoders.schema import Cells
+from offbeat.encoders.base import Cells
 from offbeat.io.table import Table
 from offbeat.kinds import AnyExplainer
 
@@ -20,9 +21,10 @@ Frame = Any
 class Detection:
     """The results for each row, the reasons as data, and what they were judged against."""
 
-    table: Table
     cells: Cells
     scores: Floats
+    details: Details
+    classes: Sequence[Any] = ()
     p_values: Floats | None = None
     flagged: Bools
     explanation: pl.DataFrame
@@ -33,15 +35,36 @@ class Detection:
     explainer: AnyExplainer
     notices: list[str]
 
+    @property
+    def table(self) -> Table:
+        """The data as it was given."""
+        return self.cells.table
+
     @cached_property
     def results(self) -> pl.DataFrame:
-        """`anomaly_score`, `p_value`, `is_anomaly` and `reason`, which is empty unless the row is flagged."""
+        """`anomaly_score`, `p_value`, `is_anomaly` and `reason`, which is empty unless the row is flagged.
+
+        A classifier adds `predicted_class` and `confidence`, which are empty for an unreadable item.
+        """
         flagged = pl.Series(self.flagged)
         return pl.DataFrame({"anomaly_score": self.scores}).with_columns(
             p_value=pl.lit(None, pl.Float64) if self.p_values is None else pl.Series(self.p_values),
             is_anomaly=flagged,
             reason=pl.when(flagged).then(sentences(self.explanation, len(flagged))).otherwise(pl.lit("")),
+            **self._guesses(),
         )
+
+    def _guesses(self) -> dict[str, pl.Series]:
+        if not self.classes:
+            return {}
+        guesses = {
+            "predicted_class": pl.Series(self.classes).gather(self.details["predicted_class"]),
+            "confidence": pl.Series(self.details["confidence"]).clone(),
+        }
+        return {
+            name: one.scatter(sorted(self.cells.problems), None) if self.cells.problems else one
+            for name, one in guesses.items()
+        }
 
     def verdict(self) -> str:
         """The outcome in a sentence."""
@@ -50,7 +73,7 @@ class Detection:
 
     def top(self, most: int) -> pl.DataFrame:
         """The highest-scoring of the rows that were explained, with their position as `row`."""
-        results = self.results.with_columns(reason=sentences(self.explanation, self.results.height))
+        results = self.results[:, :4].with_columns(reason=sentences(self.explanation, self.results.height))
         explained = results.with_row_index("row").filter(pl.col("reason") != "")
         return explained.sort("anomaly_score", descending=True, maintain_order=True).head(most)
 

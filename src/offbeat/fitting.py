@@ -11,7 +11,8 @@ from offbeat.arrays import Floats, Ints
 from offbeat.breaches import Escalation, Kinds
 from offbeat.calibration import Calibration, check_rate, percent
 from offbeat.context import Context, Progress, silent
-from offbeat.detectors import Detector, Samples, create
+from offbeat.detectors import Detector, Samples
+from offbeat.errors import OffbeatError, listing
 from offbeat.fingerprints import Fingerprints
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
@@ -19,7 +20,7 @@ from offbeat.kinds import KINDS
 from offbeat.labels import Label
 from offbeat.model import Model
 from offbeat.oddness import heights, standing_out
-from offbeat.scorer import Scorer
+from offbeat.scorer import Material, Scorer
 from offbeat.training import Training
 
 WORTH_NAMING = 2.0  # a training row's height (see `heights`) from which it is called out of place
@@ -27,7 +28,7 @@ WORTH_NAMING = 2.0  # a training row's height (see `heights`) from which it is c
 
 def fit(
     data: Data,
-    detector: str | Detector = "auto",
+    detector: object = "auto",
     *,
     false_alarm_rate: float = 0.01,
     settings: Mapping[str, Any] | None = None,
@@ -36,6 +37,8 @@ def fit(
     label: Label = None,
     normal: object = None,
     group: str | None = None,
+    classes: Label = None,
+    outliers: Data = None,
     trim: float = 0,
     seed: int = 0,
     progress: Progress = silent,
@@ -46,12 +49,15 @@ def fit(
     Args:
         data: Normal rows: a path, a pandas, Polars or Arrow table, or an array of shape (rows, columns).
             Or normal pictures: a folder, or an array of shape (n, height, width) or (n, height, width, channels).
-        detector: A name that `offbeat detectors` lists, or a detector object, which is not changed.
+        detector: A name that `offbeat detectors` lists, a detector object of Offbeat, PyOD or scikit-learn, or a
+            fitted scikit-learn classifier or PyTorch module that has not seen `data`. An object is not changed.
         settings: Values for the detector's settings.
         ignore: Columns not to score.
         types: Column names mapped to "number", "category", "boolean", "timestamp", "time" or "id".
         label: A column's name or an array. Only the rows whose label is 0 or false, or `normal`, are used.
         group: A column, such as a customer, whose rows are held out together. It is not scored.
+        classes: A column's name or an array, with the class of each row. "auto" then trains a classifier.
+        outliers: Known anomalies, given like `data`, of which that classifier learns to be unsure.
         trim: The share of rows to drop as most out of place.
         progress: Called with a task's name, the steps done and the steps in all.
         options: See `ReadOptions`.
@@ -62,31 +68,50 @@ def fit(
     """
     rate, share = check_rate(false_alarm_rate), trim and check_rate(trim, "The share to trim", below=0.5)
     table, context = read_table(data, **options), Context(seed=seed, progress=progress)
-    template, noun = create(detector, settings, table.kind), table.noun
     training = Training.read(
-        table, ignore=ignore, types=types, label=label, normal=normal, group=group, progress=progress
-    )
+        table, ignore=ignore, types=types, label=label, normal=normal, group=group, classes=classes,
+        detector=detector, progress=progress,
+    )  # fmt: skip
+    template, noun = training.choose(detector, settings), table.noun
+    if training.classes and not template.needs_classes:
+        training.notices.append(f'The detector "{template.name}" makes no use of the classes; "confidence" does.')
+    if outliers is not None:
+        context = replace(context, outliers=_known_outliers(outliers, training, template, options))
+    material = training.material(template, context)
     if count := int(share * len(training.values) + 1e-9):
-        held = _hold_out(training, template, context, every_row=True)
+        held = _hold_out(training, material, every_row=True)
         order = np.argsort(-_oddness(training, held, context)[0], kind="stable")
         dropped = training.name_rows(order[:count])
-        training = training.only(np.sort(order[count:]))
+        training, material = training.only(kept := np.sort(order[count:])), material.only(kept)
         training.notices.append(
             f"Trimmed the {count:,} oddest training {noun}s ({dropped}). If they were in fact normal, "
             f"the false-alarm rate can exceed the promise by up to {percent(share)}."
         )
-    return fit_training(training, template, rate, context, screen=not count)
+    return fit_training(training, material, rate, screen=not count)
 
 
-def fit_training(training: Training, template: Detector, rate: float, context: Context, *, screen: bool) -> Model:
+def _known_outliers(data: Data, training: Training, template: Detector, options: ReadOptions) -> Floats:
+    if not template.takes_outliers:
+        raise OffbeatError(
+            f'The detector "{template.name}" cannot learn from outliers; "confidence" can, with --classes. '
+            "Or use them to set the threshold, with `offbeat tune`."
+        )
+    cells = training.schema.read(read_table(data, training.schema.names, **options))
+    inputs: Floats = np.delete(training.schema.inputs(cells, template)[:], list(cells.problems), axis=0)
+    if cells.problems:
+        training.notices.append(f"Among the outliers, learnt nothing from {cells.unreadable()}.")
+    return inputs
+
+
+def fit_training(training: Training, material: Material, rate: float, *, screen: bool) -> Model:
     """`fit` on a table that is already read. With `screen`, a notice names rows that look out of place."""
-    values, fields = training.values, training.schema.fields
-    kind, noun = KINDS[training.schema.kind], training.table.noun
-    held = _hold_out(training, template, context)
+    values, schema, context = training.values, training.schema, material.context
+    kind, noun = KINDS[schema.kind], training.table.noun
+    held = _hold_out(training, material)
     escalation = Escalation.fit(held.kinds, held.scores, rate)
     calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method, noun)
     notices = [*training.notices, *filter(None, [calibration.shortfall(rate)])]
-    if screen and len(odd := _oddness(training, held, context)[1]):
+    if screen and schema.kind != "outputs" and len(odd := _oddness(training, held, context)[1]):
         notices.append(
             f"{len(odd):,} training {noun}(s) look far out of place ({training.name_rows(odd)}). Anomalies in the "
             "training data hide their like and raise the threshold: check them, or drop them with --trim."
@@ -94,10 +119,13 @@ def fit_training(training: Training, template: Detector, rate: float, context: C
     return Model(
         schema=training.schema,
         scorer=held.scorer,
-        limits=kind.limits.fit(values, fields),
+        limits=kind.limits(values, schema.fields),
         escalation=escalation,
         calibration=calibration,
-        examples=kind.examples.fit(held.scorer, values, fields, context),
+        examples=kind.examples(held.scorer, values, schema, context),
+        classes=training.classes.names
+        if training.classes and held.scorer.detector.needs_classes
+        else getattr(schema, "labels", []),
         fingerprints=Fingerprints.of(training.keys),
         false_alarm_rate=rate,
         threshold=calibration.threshold(rate),
@@ -120,7 +148,8 @@ class _HeldOut:
     method: str
 
 
-def _hold_out(training: Training, template: Detector, context: Context, *, every_row: bool = False) -> _HeldOut:
+def _hold_out(training: Training, material: Material, *, every_row: bool = False) -> _HeldOut:
+    template, context = material.template, material.context
     values, schema, fields = training.values, training.schema, training.schema.fields
     cross_fit = len(values) <= template.cross_fit_rows or (every_row and template.cross_fit_rows > 0)
     plan = holdout.plan(training.keys, training.groups, context.random(), cross_fit=cross_fit, every_row=every_row)
@@ -128,14 +157,15 @@ def _hold_out(training: Training, template: Detector, context: Context, *, every
     scores, kinds, steps = [], [], len(folds) + cross_fit
     for done, held in enumerate(folds):
         context.progress("Fitting", done, steps)
-        rest = np.delete(values, held, axis=0)
-        scorer = Scorer.fit(rest, schema, template, context)
-        scores.append(scorer.score(values[held]))
-        kinds.append(KINDS[schema.kind].limits.fit(rest, fields).check(values[held]))
+        if template.needs_classes:
+            _check_classes(training, held)
+        scorer = material.fit(without=held)
+        scores.append(material.score(scorer, held))
+        kinds.append(KINDS[schema.kind].limits(np.delete(values, held, axis=0), fields).check(values[held]))
     if cross_fit:
         context.progress("Fitting", steps - 1, steps)
-        scorer = Scorer.fit(values, schema, template, context)
-    scores.append(scorer.score(values[plan.staples]))  # by the shipped fit, so that new copies tie with them
+        scorer = material.fit()
+    scores.append(material.score(scorer, plan.staples))  # by the shipped fit, so that new copies tie with them
     kinds.append(np.zeros((len(plan.staples), len(fields)), np.uint8))
     context.progress("Fitting", steps, steps)
     method = ("cross-fitting" if cross_fit else "split") + ("" if training.groups is None else " by group")
@@ -143,15 +173,26 @@ def _hold_out(training: Training, template: Detector, context: Context, *, every
     return _HeldOut(scorer, rows, np.concatenate(scores), np.concatenate(kinds), plan.independent, method)
 
 
+def _check_classes(training: Training, held: Ints) -> None:
+    assert training.classes
+    codes = training.classes.codes[training.rows]
+    if len(lost := np.setdiff1d(codes, np.delete(codes, held))):
+        raise OffbeatError(
+            f"Calibration would hold out all of the class {listing(str(training.classes.names[c]) for c in lost)}. "
+            f"It needs more distinct {training.table.noun}s, or with --group more groups."
+        )
+
+
 def _oddness(training: Training, held: _HeldOut, context: Context) -> tuple[Floats, Ints]:
     """How out of place each training row is, and the rows that clearly are, the worst first.
 
     Held-out scores see fine faults; the `samples` detector also sees faults that come in groups.
     """
-    scorer = replace(held.scorer, detector=Samples())
-    sample = context.random().permutation(len(training.values))[: min(20_000, 30_000_000 // scorer.features.size)]
-    scorer.detector.fit(scorer.features.encode(training.values[sample]), context)
-    coarse = scorer.score(training.values, lambda _, done, total: context.progress("Checking the rows", done, total))
+    values, samples = training.values, Samples()
+    features = held.scorer.features if held.scorer.features.learns else training.schema.encoder(samples, values)
+    sample = context.random().permutation(len(values))[: min(20_000, 30_000_000 // features.size)]
+    scorer = Scorer(features, samples.fit(features.encode(values[sample]), replace(context, classes=None)))
+    coarse = scorer.assess(values, lambda _, done, total: context.progress("Checking the rows", done, total)).scores
     height, clear = heights(coarse), standing_out(coarse)
     height[held.rows] = np.maximum(height[held.rows], heights(held.scores))
     clear[held.rows] |= standing_out(held.scores)

@@ -1,32 +1,36 @@
-"""The parts in which models of tables and of pictures differ. All other code is the same for both."""
+"""The parts in which models of the kinds of data differ. All other code is the same for all."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from offbeat.attribution import Examples
-from offbeat.breaches import Limits, PixelLimits
+from offbeat.breaches import Limits, OutputLimits, PixelLimits
+from offbeat.encoders.outputs import OutputSchema
 from offbeat.encoders.pictures import PictureSchema
 from offbeat.encoders.schema import Schema
 from offbeat.reasons import Explainer
 from offbeat.regions import Lookalikes, RegionExplainer
+from offbeat.unsure import NoExamples, OutputExplainer
 
-AnySchema = Schema | PictureSchema
-AnyLimits = Limits | PixelLimits
-AnyExamples = Examples | Lookalikes
-AnyExplainer = Explainer | RegionExplainer
+AnySchema = Schema | PictureSchema | OutputSchema
+AnyLimits = Limits | PixelLimits | OutputLimits
+AnyExamples = Examples | Lookalikes | NoExamples
+AnyExplainer = Explainer | RegionExplainer | OutputExplainer
 
 
 @dataclass(frozen=True)
 class Kind:
-    """The classes for one kind of data."""
+    """How to make each part for one kind of data."""
 
-    schema: type[AnySchema]
-    limits: type[AnyLimits]
-    examples: type[AnyExamples]
+    schema: Callable[..., tuple[AnySchema, Any]]
+    limits: Callable[..., AnyLimits]
+    examples: Callable[..., AnyExamples]
     explainer: Callable[..., AnyExplainer]
 
 
 KINDS = {
-    "tables": Kind(Schema, Limits, Examples, Explainer),
-    "pictures": Kind(PictureSchema, PixelLimits, Lookalikes, RegionExplainer),
+    "tables": Kind(Schema.learn, Limits.fit, Examples.fit, Explainer),
+    "pictures": Kind(PictureSchema.learn, PixelLimits.fit, Lookalikes.fit, RegionExplainer),
+    "outputs": Kind(OutputSchema.learn, OutputLimits.fit, NoExamples.fit, OutputExplainer),
 }

@@ -14,7 +14,7 @@ from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, pe
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector
-from offbeat.encoders.schema import Cells
+from offbeat.encoders.base import Cells
 from offbeat.errors import OffbeatError
 from offbeat.fingerprints import Fingerprints
 from offbeat.io.read import Data, read_table
@@ -22,7 +22,7 @@ from offbeat.io.table import ReadOptions, Table
 from offbeat.kernels.copies import copies
 from offbeat.kinds import KINDS, AnyExamples, AnyExplainer, AnyLimits, AnySchema
 from offbeat.labels import Label
-from offbeat.scorer import Scorer
+from offbeat.scorer import Scored, Scorer
 from offbeat.training import LEAST_ROWS
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Model:
     escalation: Escalation
     calibration: Calibration
     examples: AnyExamples
+    classes: list[Any]  # that `predicted_class` names; none unless the detector is a classifier
     fingerprints: Fingerprints
     false_alarm_rate: float  # as asked, or as expected of a tuned threshold
     threshold: float
@@ -70,7 +71,7 @@ class Model:
 
     def score(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Floats:
         """The anomaly score of each row; higher is more anomalous."""
-        return self.score_cells(self.schema.read(self.read(data, **options)), progress)
+        return self.assess(self.schema.read(self.read(data, **options)), progress).scores
 
     def detect(
         self,
@@ -120,15 +121,13 @@ class Model:
             raise OffbeatError("Give a false-alarm rate or a false discovery rate, not both.")
         fdr = None if fdr is None else check_rate(fdr, "The false discovery rate")
         rate = None if false_alarm_rate is None else check_rate(false_alarm_rate)
-        table = self.read(data, **options)
-        cells = self.schema.read(table)
-        return self.detection(table, cells, self.score_cells(cells, progress), rate=rate, fdr=fdr, progress=progress)
+        cells = self.schema.read(self.read(data, **options))
+        return self.detection(cells, self.assess(cells, progress), rate=rate, fdr=fdr, progress=progress)
 
     def detection(
         self,
-        table: Table,
         cells: Cells,
-        scores: Floats,
+        scored: Scored,
         *,
         rate: float | None = None,
         fdr: float | None = None,
@@ -136,11 +135,12 @@ class Model:
         progress: Progress = silent,
     ) -> Detection:
         """Decide on rows that are already scored, and explain the rows `explained`, or else all alarms."""
+        table, scores = cells.table, scored.scores
         calibration, p_values = self.calibration, self.calibration.p_values(scores)
         threshold = self.threshold if rate is None else calibration.threshold(rate)
         rate, flagged = rate or self.false_alarm_rate, scores > threshold
         notices = [*table.notices, calibration.shift(int(flagged.sum()), len(scores), rate)]
-        notices.append(f"Found {cells.unreadable(table)}." if cells.problems else None)
+        notices.append(f"Found {cells.unreadable()}." if cells.problems else None)
         if fdr is None:
             rule = f"at a false-alarm rate of {percent(calibration.promised(rate))}"
             notices.append(calibration.shortfall(rate))
@@ -148,13 +148,14 @@ class Model:
             rule, flagged = f"at a false discovery rate of {percent(fdr)}", discoveries(p_values, fdr)
             notices.append(None if flagged.any() else calibration.discovery_floor(len(scores), fdr))
         return Detection(
-            table=table,
             cells=cells,
             scores=scores,
+            details=scored.details,
+            classes=self.classes,
             p_values=p_values,
             flagged=flagged,
             explanation=self.explainer.explain(
-                cells, np.flatnonzero(flagged) if explained is None else explained, progress
+                cells, np.flatnonzero(flagged) if explained is None else explained, scored.details, progress
             ),
             rule=rule,
             threshold=threshold if fdr is None else lowest_cut(scores, flagged),
@@ -184,7 +185,7 @@ class Model:
         from offbeat.evaluation import judging  # it builds on this module
 
         costs = judging.Costs(cost_miss, cost_false_alarm, prevalence)
-        data = judging.Labelled.read(self.schema, self.read(labelled, **options), label, normal)
+        data = judging.Labelled.read(self.schema, self.read(labelled, **options), label, normal, self.classes)
         return judging.evaluate(self, data, costs, progress)
 
     def tune(self, labelled: Data, label: Label, **options: Any) -> "Model":
@@ -209,18 +210,20 @@ class Model:
         rate = self.false_alarm_rate if false_alarm_rate is None else check_rate(false_alarm_rate)
         table = self.read(recent_normal, **options)
         cells, noun = self.schema.read(table), table.noun
-        values = np.delete(cells.values[:], list(cells.problems), axis=0)
-        said = [*table.notices, f"Left out {cells.unreadable(table)}." if cells.problems else None]
-        keys = self.schema.keys(values)
+        cells = replace(cells, values=cells.values[:])
+        rows = np.delete(np.arange(len(cells.values)), list(cells.problems))
+        said = [*table.notices, f"Left out {cells.unreadable()}." if cells.problems else None]
+        keys = self.schema.keys(cells.values[rows])
         if (known := self.fingerprints.reused(keys)).any():  # they would score too well
             said.append(f"Left out {known.sum():,} {noun}(s) that the model was fitted on.")
-            values, keys = values[~known], keys[~known]
-        if len(values) < LEAST_ROWS:
+            rows, keys = rows[~known], keys[~known]
+        if len(rows) < LEAST_ROWS:
             raise OffbeatError(
-                f"{table.source} has only {len(values)} {noun}(s) that the model was not fitted on; "
+                f"{table.source} has only {len(rows)} {noun}(s) that the model was not fitted on; "
                 "a false-alarm rate of 1% needs 99."
             )
-        scores, kinds = self.scorer.score(values, progress), self.limits.check(values)
+        scores = self.scorer.assess(self.schema.inputs(cells, self.detector), progress).scores[rows]
+        kinds = self.limits.check(cells.values[rows])
         escalation = Escalation.fit(kinds, scores, rate)  # a breach that has become usual stops forcing alarms
         calibration = Calibration.of(
             escalation.apply(scores, kinds), int((copies(keys)[1] == 0).sum()), "recent data", noun
@@ -242,18 +245,21 @@ class Model:
             notices=list(filter(None, notices)),
         )
 
-    def score_cells(self, cells: Cells, progress: Progress = silent) -> Floats:
-        """`score` for a table that the schema has read."""
-        return self.scorer.score(
-            cells.values, progress, lambda scores, rows: self.escalation.apply(scores, self.limits.check(rows))
-        )
+    def assess(self, cells: Cells, progress: Progress = silent) -> Scored:
+        """`score` for a table that the schema has read, with what else the detector says."""
+        inputs = self.schema.inputs(cells, self.detector)
+
+        def adjust(scores: Floats, part: slice, rows: Floats) -> Floats:
+            return self.escalation.apply(
+                scores, self.limits.check(rows if inputs is cells.values else cells.values[part])
+            )
+
+        return self.scorer.assess(inputs, progress, adjust)
 
     @cached_property
     def explainer(self) -> AnyExplainer:
         """Gives reasons for any rows, flagged or not."""
-        return KINDS[self.schema.kind].explainer(
-            self.schema.fields, self.scorer, self.limits, self.escalation, self.examples
-        )
+        return KINDS[self.schema.kind].explainer(self.schema, self.scorer, self.limits, self.escalation, self.examples)
 
     def _forces(self, kind: Breach) -> bool:
         above = self.threshold <= self.escalation.floor or self.tuning is None or kind == Breach.UNREADABLE
@@ -266,6 +272,7 @@ class Model:
             "detector": self.detector.name,
             "settings": self.detector.settings(),
             "data": self.schema.describe(),
+            "classes": list(self.classes),
             "seed": self.seed,
             "training_rows": self.training_rows,
             "training_rows_held": len(self.detector.kept_rows()),

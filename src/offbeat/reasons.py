@@ -4,17 +4,19 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from offbeat.arrays import Floats, Ints
+from offbeat.arrays import Details, Floats, Ints
 from offbeat.attribution import SUSPECTS, Attribution, Examples
 from offbeat.breaches import Breach, Escalation, Kinds, Limits
 from offbeat.context import Progress
+from offbeat.encoders.base import Cells
 from offbeat.encoders.columns import Field
 from offbeat.encoders.features import Features
-from offbeat.encoders.schema import Cells
+from offbeat.encoders.schema import Schema
 from offbeat.scorer import Scorer
 
 MOST_NAMED = 3
@@ -26,14 +28,28 @@ SCHEMA = {
 
 
 @dataclass(frozen=True)
-class Explainer:
+class Grounds:
+    """The parts of a model from which reasons are drawn."""
+
+    schema: Any
+    scorer: Scorer
+    limits: Any
+    escalation: Escalation
+    examples: Any
+
+
+@dataclass(frozen=True)
+class Explainer(Grounds):
     """Joins breaches and attribution into the few fields that explain each row."""
 
-    fields: list[Field]
-    scorer: Scorer
+    schema: Schema
     limits: Limits
-    escalation: Escalation
     examples: Examples
+
+    @property
+    def fields(self) -> list[Field]:
+        """What can be named."""
+        return self.schema.fields
 
     @property
     def _features(self) -> Features:
@@ -44,7 +60,7 @@ class Explainer:
     def _attribution(self) -> Attribution:
         return Attribution(self.scorer.detector, self.examples, self._features.owner)
 
-    def explain(self, cells: Cells, rows: Ints, progress: Progress) -> pl.DataFrame:
+    def explain(self, cells: Cells, rows: Ints, details: Details, progress: Progress) -> pl.DataFrame:
         """One line for each named field of each of `rows`; `SCHEMA` gives the columns."""
         parts = [pl.DataFrame(schema=SCHEMA)]
         for part in self.scorer.batches(len(rows), weight=SUSPECTS):

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from offbeat.arrays import Floats, Ints, Singles
-from offbeat.breaches import Breach, Escalation, PixelLimits
+from offbeat.arrays import Details, Floats, Ints, Singles
+from offbeat.breaches import Breach, PixelLimits
 from offbeat.context import Context, Progress
 from offbeat.detectors.base import Reconstructs
-from offbeat.encoders.columns import Field
-from offbeat.encoders.schema import Cells
-from offbeat.reasons import SCHEMA
+from offbeat.encoders.base import Cells
+from offbeat.encoders.pictures import PictureSchema
+from offbeat.reasons import SCHEMA, Grounds
 from offbeat.scorer import Scorer
 from offbeat.storage import stored
 
@@ -35,7 +35,7 @@ class Lookalikes:
     averages: Singles | None
 
     @classmethod
-    def fit(cls, scorer: Scorer, values: Floats, fields: list[Field], context: Context) -> "Lookalikes":
+    def fit(cls, scorer: Scorer, values: Floats, schema: PictureSchema, context: Context) -> "Lookalikes":
         """For a `scorer` that was fitted on `values`."""
         if isinstance(scorer.detector, Reconstructs):
             return cls(None)
@@ -57,14 +57,17 @@ def _masks(height: int, width: int) -> Singles:
 
 
 @dataclass(frozen=True)
-class RegionExplainer:
+class RegionExplainer(Grounds):
     """Names breaches, or else the ninths of a picture that lower its score most when put back as expected."""
 
-    fields: list[Field]
-    scorer: Scorer
+    schema: PictureSchema
     limits: PixelLimits
-    escalation: Escalation
     examples: Lookalikes
+
+    def tones(self) -> tuple[float, float]:
+        """The value to show as black, and how far white is above it."""
+        low, high = self.limits.low, self.limits.high
+        return (0, 1) if low >= 0 and 0.5 < high <= 1 else (low, high - low or 1)
 
     def expected(self, x: Floats) -> Singles:
         """The detector's reconstruction of each encoded picture, or else the nearest normal average."""
@@ -73,7 +76,7 @@ class RegionExplainer:
         assert self.examples.averages is not None
         return np.asarray(self.examples.averages[_distances(x, self.examples.averages).argmin(axis=1)])
 
-    def explain(self, cells: Cells, rows: Ints, progress: Progress) -> pl.DataFrame:
+    def explain(self, cells: Cells, rows: Ints, details: Details, progress: Progress) -> pl.DataFrame:
         """One line for each finding about each of `rows`; `SCHEMA` gives the columns."""
         lines: list[dict[str, object]] = []
         for part in self.scorer.batches(len(rows), weight=SUSPECTS):

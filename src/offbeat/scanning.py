@@ -9,21 +9,20 @@ import numpy as np
 from offbeat.breaches import Escalation
 from offbeat.context import Context, Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
-from offbeat.detectors import Detector, create
+from offbeat.detectors import named
 from offbeat.errors import OffbeatError
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
 from offbeat.kinds import KINDS
 from offbeat.oddness import standing_out
-from offbeat.scorer import Scorer
-from offbeat.training import Training
+from offbeat.training import Training, kind_of
 
 SHOWN = 10  # the oddest rows are explained even if they are not flagged
 
 
 def survey(
     data: Data,
-    detector: str | Detector = "auto",
+    detector: object = "auto",
     *,
     top: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -37,24 +36,28 @@ def survey(
     if top is not None and (not isinstance(top, Integral) or top < 1):
         raise OffbeatError(f"--top takes a whole number from 1; got {top!r}.")
     table, context = read_table(data, **options), Context(seed=seed, progress=progress)
-    template = create("samples" if isinstance(detector, str) and detector == "auto" else detector, settings, table.kind)
-    training, kind = Training.read(table, ignore=ignore, types=types, progress=progress), KINDS[table.kind]
-    values, fields, every = training.values, training.schema.fields, training.cells.values[:]
-    scorer, limits = Scorer.fit(values, training.schema, template, context), kind.limits.fit(values, fields)
-    scores, kinds = scorer.score(every, progress), limits.check(every)
+    if kind_of(table, detector) == "outputs" or getattr(named(detector), "needs_classes", False):
+        raise OffbeatError("A classifier needs data that is known to be normal. Use `offbeat fit`.")
+    training = Training.read(table, ignore=ignore, types=types, detector=detector, progress=progress)
+    template = training.choose("samples" if isinstance(detector, str) and detector == "auto" else detector, settings)
+    values, schema, kind = training.values, training.schema, KINDS[training.schema.kind]
+    scorer, limits = training.material(template, context).fit(), kind.limits(values, schema.fields)
+    scored = scorer.assess(schema.inputs(training.cells, template), progress)
+    scores, kinds = scored.scores, limits.check(training.cells.values[:])
     flagged, unreadable = standing_out(scores), kinds.any(axis=1)  # no other breach can occur among the rows fitted
 
     escalation = Escalation.fit(np.zeros_like(kinds[:1]), scores, 0.0)
     scores = escalation.apply(scores, kinds)
     ranked = np.argsort(-scores, kind="stable")
     flagged = flagged | unreadable if top is None else np.isin(np.arange(len(scores)), ranked[:top])
-    explainer = kind.explainer(fields, scorer, limits, escalation, kind.examples.fit(scorer, values, fields, context))
-    explanation = explainer.explain(training.cells, np.union1d(np.flatnonzero(flagged), ranked[:SHOWN]), progress)
+    explainer = kind.explainer(schema, scorer, limits, escalation, kind.examples(scorer, values, schema, context))
+    explained = np.union1d(np.flatnonzero(flagged), ranked[:SHOWN])
+    explanation = explainer.explain(training.cells, explained, scored.details, progress)
     rule = "as standing far out from the rest" if top is None else "as the oddest"
     return Detection(
-        table=training.table,
         cells=training.cells,
         scores=scores,
+        details=scored.details,
         flagged=flagged,
         explanation=explanation,
         rule=rule,
@@ -64,7 +67,7 @@ def survey(
     )
 
 
-def scan(data: Data, detector: str | Detector = "auto", **options: Any) -> Frame:
+def scan(data: Data, detector: object = "auto", **options: Any) -> Frame:
     """Score each row against the rest of `data`, which may hold anomalies, and flag those that stand far out.
 
     The result is like `Model.detect`'s, but no false-alarm rate is promised and `p_value` is empty.

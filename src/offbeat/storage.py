@@ -57,7 +57,9 @@ def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         return {"mapping": {key: _pack(item, f"{path}.{key}", arrays) for key, item in value.items()}}
     if type(value) not in _tags:
         raise OffbeatError(
-            f"This model cannot be saved: it holds a {type(value).__name__}, which is not part of Offbeat."
+            f"This model cannot be saved: it holds a {getattr(value, 'name', type(value).__name__)}, which is not part "
+            "of Offbeat. Saving that would take a pickle, which runs code when it is opened. For a classifier, save "
+            'its logits and fit the detector "logits" on them.'
         )
     fields = {f.name: _pack(getattr(value, f.name), f"{path}.{f.name}", arrays) for f in dataclasses.fields(value)}
     return {"type": _tags[type(value)], "fields": fields}

@@ -2,19 +2,23 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats, Ints
-from offbeat.context import Progress, silent
+from offbeat.context import Context, Progress, silent
+from offbeat.detectors import Detector, create, named
+from offbeat.encoders.base import Cells
+from offbeat.encoders.classifiers import is_classifier
 from offbeat.encoders.columns import UnscoredColumn, category_keys
-from offbeat.encoders.schema import Cells
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
 from offbeat.kinds import KINDS, AnySchema
-from offbeat.labels import Label, Labels
+from offbeat.labels import Classes, Label, Labels
+from offbeat.scorer import Material
 
 LEAST_ROWS = 5
 
@@ -30,6 +34,7 @@ class Training:
     rows: Ints  # where those are in `table`
     positions: Ints  # where the rows of `table` are in the input
     groups: Ints | None
+    classes: Classes | None  # of the rows of `table`
     notices: list[str]
 
     @classmethod
@@ -42,23 +47,28 @@ class Training:
         label: Label = None,
         normal: object = None,
         group: str | None = None,
+        classes: Label = None,
+        detector: object = None,
         progress: Progress = silent,
     ) -> "Training":
-        """The keywords are those of `offbeat.fit`."""
+        """The keywords are those of `offbeat.fit`; `detector` only counts if it is a classifier, or takes outputs."""
         ignored = (
             [str(ignore)]
             if isinstance(ignore, str | int)
             else [str(name) for name in (() if ignore is None else ignore)]
         )
-        positions, notices = np.arange(table.frame.height), list(table.notices)
+        kept, notices = np.ones(table.frame.height, bool), list(table.notices)
         if label is not None:
             labels = Labels.read(table, label, normal)
-            table, positions = table.only(~labels.anomalous), positions[~labels.anomalous]
+            kept = ~labels.anomalous
             ignored += [labels.column] if labels.column else []
             if labels.anomalous.any():
                 notices.append(f"Left out {labels.anomalous.sum():,} training {table.noun}(s) labelled as anomalies.")
-        elif normal is not None:
+        elif normal is not None and normal != ():
             raise OffbeatError("--normal names a value of the label column, so it needs --label.")
+        known = None if classes is None else Classes.read(table, classes, kept)
+        ignored += [known.column] if known and known.column else []
+        table, positions = table if kept.all() else table.only(kept), np.flatnonzero(kept)
         _check_count(len(positions), table)
         groups = None
         if group is not None:
@@ -67,11 +77,19 @@ class Training:
             )
             ignored.append(group)
         wanted = {str(name): kind for name, kind in (types or {}).items()}
-        schema, cells = KINDS[table.kind].schema.learn(table, ignored, wanted, progress)
-        whole = cls(table, schema, cells, cells.values[:], np.arange(len(positions)), positions, groups, notices)
+        kind = kind_of(table, detector)
+        own = {"classifier": detector} if is_classifier(detector) else {}
+        schema, cells = KINDS[kind].schema(table, ignored, wanted, progress, **own)
+        rows = np.arange(len(positions))
+        whole = cls(table, schema, cells, cells.values[:], rows, positions, groups, known, notices)
+        if own:
+            notices.append(
+                f"The false-alarm rate holds only if the classifier was not trained on these {table.noun}s, "
+                "of which it would be too sure."
+            )
         if cells.problems:
-            notices.append(f"Learnt nothing from {cells.unreadable(table)}.")
-            _check_count(len(positions) - len(cells.problems), table, f" It has {cells.unreadable(table)}.")
+            notices.append(f"Learnt nothing from {cells.unreadable()}.")
+            _check_count(len(positions) - len(cells.problems), table, f" It has {cells.unreadable()}.")
             return whole.only(np.delete(whole.rows, list(cells.problems)))
         notices += _column_notices(schema, whole.values)
         return whole
@@ -85,6 +103,26 @@ class Training:
         """Rows that are equal where `values` are; for pictures they take a pass over all pixels."""
         return self.schema.keys(self.values)
 
+    def choose(self, detector: object, settings: Mapping[str, Any] | None = None) -> Detector:
+        """The unfitted detector that a user's choice stands for on this data."""
+        if is_classifier(detector):
+            detector = "logits"
+        elif isinstance(detector, str) and detector == "auto" and self.classes:
+            detector = "class-auto" if self.schema.kind == "tables" else "confidence"
+        template = create(detector, settings, self.schema.kind)
+        if template.needs_classes and not self.classes:
+            raise OffbeatError(
+                f'The detector "{template.name}" learns the classes of the normal {self.table.noun}s. Name their '
+                f"column with --classes{' (for sub-folders, --classes folder)' * (self.table.pictures is not None)}."
+            )
+        return template
+
+    def material(self, template: Detector, context: Context) -> Material:
+        """The rows, ready for fits of that detector."""
+        classes = self.classes.codes[self.rows] if self.classes else None
+        inputs, encoder = self.schema.inputs(self.cells, template), partial(self.schema.encoder, template)
+        return Material.of(inputs, self.rows, encoder, template, replace(context, classes=classes))
+
     def only(self, rows: Ints) -> "Training":
         """With just these `rows` to fit on."""
         groups = None if self.groups is None else self.groups[rows]
@@ -97,6 +135,11 @@ class Training:
             for row in self.rows[rows[:most]].tolist()
         ]
         return f"{self.table.noun}{'s' * (len(rows) > 1)} {', '.join(names)}{', ...' * (len(rows) > most)}"
+
+
+def kind_of(table: Table, detector: object) -> str:
+    """The kind of model that a user's choice of detector makes of `table`."""
+    return "outputs" if is_classifier(detector) or getattr(named(detector), "takes", ()) == ("outputs",) else table.kind
 
 
 def _check_count(count: int, table: Table, cause: str = "") -> None:

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
-from samples import changed, cloud, discs, labelled, payments, scratched
+from samples import changed, cloud, digits, discs, labelled, payments, scratched
 
 import offbeat
 from offbeat import report
@@ -30,6 +30,16 @@ PAGES = {
     "compare": lambda model: offbeat.compare(
         payments(200), labelled(), label="fraud", detectors="pca", grid={"n_components": "1:4"}
     ),
+    "picture classes": lambda model: offbeat.fit(*digits()[:1], classes=digits()[1], settings={"epochs": 5}).evaluate(
+        np.vstack([digits()[2][:50], digits()[4][:20]]), [0] * 50 + [1] * 20
+    ),
+    "table classes": lambda model: offbeat.fit(
+        payments(200).with_columns(kind=pl.col("city") + MARKUP),
+        "confidence",
+        classes="kind",
+        settings={"outliers": "gan", "epochs": 50},
+    ).examine(labelled()),
+    "logits": lambda model: offbeat.fit(cloud(200).to_numpy() * 9, "logits").examine(cloud(50).to_numpy()),
     "markup": lambda model: marked_up(),
     "pictures": lambda model: offbeat.fit(discs(60), "pca").evaluate(
         np.vstack([discs(20, 1), scratched(discs(5, 2))]), [0] * 20 + [1] * 5

@@ -49,6 +49,8 @@ def demo(kind: str, report: Path | None) -> None:
 @shared.typing
 @shared.labelling(required=False)
 @shared.group
+@shared.classes
+@option("--outliers", type=PATH, metavar="DATA", help="Known anomalies, of which a classifier learns to be unsure.")
 @option("--trim", default=0.0, metavar="SHARE", help="Drop this share of the rows, the most out of place.")
 @shared.reading
 def fit(data: Path, output: Path, **options: Any) -> None:
@@ -56,7 +58,7 @@ def fit(data: Path, output: Path, **options: Any) -> None:
     from offbeat.calibration import percent
     from offbeat.cli import deliver, show
 
-    deliver.check_outputs([output], [data])
+    deliver.check_outputs([output], [data, *filter(None, [options["outliers"]])])
     with progress() as watch:
         model = offbeat.fit(data, progress=watch, **options)
     model.save(output)

@@ -92,6 +92,7 @@ def calibrate(model_file: Path, recent_normal: Path, output: Path, **options: An
 @shared.costs
 @shared.rate
 @shared.group
+@shared.classes
 @shared.typing
 @shared.as_json
 @shared.report

@@ -54,7 +54,9 @@ def labelling(*, required: bool) -> Callable[[F], F]:
     use = "The column that says which rows are anomalies." if required else "Train on this column's normal rows only."
     return _together(
         option("--label", required=required, metavar="COL", help=use),
-        option("--normal", metavar="VALUE", help="The label of normal rows, if not 0 or false."),
+        option(
+            "--normal", multiple=True, metavar="VALUE", help="A label of normal rows, if not 0 or false; repeatable."
+        ),
     )
 
 
@@ -62,6 +64,7 @@ rate = option(
     "--false-alarm-rate", default=0.01, show_default=True, metavar="SHARE", help="Of normal rows, to be flagged."
 )
 group = option("--group", metavar="COL", help="Hold out a customer's or machine's rows together; not scored.")
+classes = option("--classes", metavar="COL", help="The class of each normal row; for sub-folders, folder.")
 costs = _together(
     option("--cost-miss", type=float, metavar="X", help="What a missed anomaly costs."),
     option("--cost-false-alarm", type=float, metavar="Y", help="What a false alarm costs."),

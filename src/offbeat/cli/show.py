@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from offbeat.calibration import amount, percent
 from offbeat.cli.terminal import columns, printable
 from offbeat.detection import Detection
+from offbeat.errors import listing
 from offbeat.model import Model
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def info_lines(model: Model) -> list[str]:
     facts = [
         ("Detector", f"{info['detector']} ({settings})"),
         ("Trained on", f"{info['training_rows']:,} {info['data']}, seed {info['seed']}"),
+        *[("Classes", listing(map(str, model.classes), 20))] * bool(model.classes),
         ("False-alarm rate", f"{percent(info['false_alarm_rate'])} {asked}"),
         ("Threshold", f"{info['threshold']:.6g}, {info['threshold_origin']}"),
         ("Calibration", f"{info['held_out_rows']:,} held-out scores, by {how}"),

@@ -6,12 +6,17 @@ from typing import Any
 from offbeat.context import Context
 from offbeat.detectors.auto import Auto
 from offbeat.detectors.base import Detector
+from offbeat.detectors.class_auto import ClassAuto
+from offbeat.detectors.foreign import Foreign
 from offbeat.detectors.gaussian import Gaussian
 from offbeat.detectors.isolation_forest import IsolationForest
 from offbeat.detectors.knn import KNN
 from offbeat.detectors.lof import LOF
+from offbeat.detectors.logits import Logits
 from offbeat.detectors.neural.anogan import AnoGAN
 from offbeat.detectors.neural.autoencoder import DCAE, AutoEncoder, SparseAutoEncoder
+from offbeat.detectors.neural.capsule import Capsule
+from offbeat.detectors.neural.confidence import Confidence
 from offbeat.detectors.neural.deep_svdd import DeepSVDD
 from offbeat.detectors.neural.vae import VAE
 from offbeat.detectors.neural.vae_svdd import VAESVDD
@@ -22,20 +27,26 @@ from offbeat.detectors.samples import Samples
 from offbeat.errors import OffbeatError, choices
 
 __all__ = [
-    "DCAE", "KNN", "LOF", "PCA", "REGISTRY", "VAE", "VAESVDD", "AnoGAN", "Auto", "AutoEncoder", "Context", "DeepSVDD",
-    "Detector", "Gaussian", "IsolationForest", "OneClassSVM", "PictureAuto", "Samples", "SparseAutoEncoder", "create",
+    "DCAE", "KNN", "LOF", "PCA", "REGISTRY", "VAE", "VAESVDD", "AnoGAN", "Auto", "AutoEncoder", "Capsule", "ClassAuto",
+    "Confidence", "Context", "DeepSVDD", "Detector", "Gaussian", "IsolationForest", "Logits", "OneClassSVM",
+    "PictureAuto", "Samples", "SparseAutoEncoder", "create",
 ]  # fmt: skip
 
 #: Every detector. Two share a name only if they take different kinds of data.
 REGISTRY: tuple[type[Detector], ...] = (
-    Auto, PictureAuto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM, Samples,
-    AutoEncoder, SparseAutoEncoder, DCAE, VAE, DeepSVDD, VAESVDD, AnoGAN,
+    Auto, PictureAuto, ClassAuto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM, Samples,
+    AutoEncoder, SparseAutoEncoder, DCAE, VAE, DeepSVDD, VAESVDD, AnoGAN, Confidence, Capsule, Logits,
 )  # fmt: skip
 
 
 def taking(kind: str) -> dict[str, type[Detector]]:
-    """The detectors for "tables" or for "pictures", by name."""
+    """The detectors for a kind of data, such as "tables" or "pictures", by name."""
     return {cls.name: cls for cls in REGISTRY if kind in cls.takes}
+
+
+def named(detector: object) -> object:
+    """The first class in the registry with that name; anything else as it is."""
+    return next((cls for cls in REGISTRY if isinstance(detector, str) and cls.name == detector), detector)
 
 
 def check_settings(names: Collection[str], detectors: Iterable[Detector]) -> None:
@@ -45,12 +56,16 @@ def check_settings(names: Collection[str], detectors: Iterable[Detector]) -> Non
         raise OffbeatError(f'None of these detectors has a setting "{name}". {choices(name, known)}')
 
 
-def create(detector: str | Detector, settings: Mapping[str, Any] | None = None, kind: str = "tables") -> Detector:
-    """A new, unfitted detector for that `kind` of data, from a name or from another one, with `settings` changed."""
-    if not isinstance(detector, Detector):
-        named = {cls.name: cls for cls in REGISTRY} | taking(kind)
-        if not isinstance(detector, str) or detector not in named:
-            raise OffbeatError(f'There is no detector "{detector}". {choices(str(detector), taking(kind))}')
-        detector = named[detector]()
-    detector.check_kind(kind)
-    return detector.configured(settings)
+def create(detector: object, settings: Mapping[str, Any] | None = None, kind: str = "tables") -> Detector:
+    """A new, unfitted detector for that `kind` of data, with `settings` changed.
+
+    `detector` is a name, another detector, or an outlier detector of PyOD or scikit-learn.
+    """
+    if isinstance(detector, str):
+        known = {cls.name: cls for cls in REGISTRY} | taking(kind)
+        if detector not in known:
+            raise OffbeatError(f'There is no detector "{detector}". {choices(detector, taking(kind))}')
+        detector = known[detector]()
+    own = detector if isinstance(detector, Detector) else Foreign.around(detector)
+    own.check_kind(kind)
+    return own.configured(settings)

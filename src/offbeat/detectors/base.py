@@ -6,23 +6,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar, Protocol, Self, cast, runtime_checkable
+from os import PathLike, fspath
+from typing import Any, ClassVar, Protocol, Self, TypeVar, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from offbeat.arrays import Floats
+from offbeat.arrays import Details, Floats, Ints
 from offbeat.context import Context
 from offbeat.errors import OffbeatError, choices
 from offbeat.kernels.checks import all_below
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Setting:
-    """The values that a setting allows: one of `words`, or a number of type `kind` in a range."""
+    """The values that a setting allows: one of `words`, or of type `kind`; a number has a range."""
 
+    default: Any
     help: str
-    kind: type[int] | type[float] | None = None
+    kind: type[int] | type[float] | type[str] | None = None
     low: float = 0
     high: float = math.inf
     words: tuple[str, ...] = ()
@@ -31,7 +35,9 @@ class Setting:
     def allowed(self) -> str:
         """The range, for people."""
         options = [f'"{word}"' for word in self.words]
-        if self.kind:
+        if self.kind is str:
+            options.append("a name or a path")
+        elif self.kind:
             start = f"a whole number from {self.low}" if self.kind is int else f"a number above {self.low}"
             options.append(start + (f" up to {self.high}" if self.high < math.inf else ""))
         return " or ".join(options)
@@ -40,13 +46,15 @@ class Setting:
         """`value`, which may be text from a command line, as a valid value."""
         if isinstance(value, str) and value in self.words:
             return value
+        if self.kind is str and isinstance(value, str | PathLike) and value:
+            return fspath(value)
         if (
-            self.kind
+            self.kind in (int, float)
             and not isinstance(value, bool)
             and isinstance(value, str | (Integral if self.kind is int else Real))
         ):
             try:
-                number = self.kind(cast(float, value))
+                number = (int if self.kind is int else float)(cast(float, value))
             except ValueError:
                 number = math.nan
             if math.isfinite(number) and self.low <= number <= self.high and (self.kind is int or number > self.low):
@@ -56,12 +64,37 @@ class Setting:
 
 def setting(default: Any, help: str, *args: Any, **kwargs: Any) -> Any:
     """Declare a constructor argument; the other arguments are `Setting`'s."""
-    return field(default=default, metadata={"setting": Setting(help, *args, **kwargs)})
+    return field(default=default, metadata={"setting": Setting(default, help, *args, **kwargs)})
 
 
 def fitted() -> Any:
     """Declare state that `fit` sets and the model file keeps."""
     return field(init=False, repr=False, compare=False)
+
+
+def with_score_setting(cls: type[T]) -> type[T]:
+    """Let the constructor take `score=` for the field `score_`: the plain name is the method's."""
+    original = cls.__init__
+
+    def initialise(self: T, **settings: Any) -> None:
+        original(self, **{"score_" if name == "score" else name: value for name, value in settings.items()})
+
+    cls.__init__ = initialise  # type: ignore[method-assign, assignment]
+    return cls
+
+
+@dataclass(frozen=True)
+class Described:
+    """Items as the rows that a detector makes of them. `fit` and `score` take these too, and skip that work."""
+
+    shape: list[int]
+    rows: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Ints) -> "Described":
+        return Described(self.shape, self.rows[which])
 
 
 @dataclass(kw_only=True)
@@ -73,7 +106,9 @@ class Detector(ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str]  # when to choose it
-    takes: ClassVar[tuple[str, ...]] = ("tables", "pictures")
+    takes: ClassVar[tuple[str, ...]] = ("tables", "pictures")  # or "outputs" of a classifier
+    needs_classes: ClassVar[bool] = False
+    takes_outliers: ClassVar[bool] = False
     most_values: ClassVar[int] = 3 * 32 * 32  # a model shrinks pictures to this many pixels x channels
     #: Up to this many training rows, scores keep their scale between fits well enough to cross-fit.
     cross_fit_rows: ClassVar[float] = math.inf
@@ -89,55 +124,71 @@ class Detector(ABC):
     @classmethod
     def declared(cls) -> dict[str, Setting]:
         """The settings, by name."""
-        return {f.name: f.metadata["setting"] for f in dataclasses.fields(cls) if "setting" in f.metadata}
+        return {f.name.rstrip("_"): f.metadata["setting"] for f in dataclasses.fields(cls) if "setting" in f.metadata}
 
     def settings(self) -> dict[str, Any]:
         """The value of each setting."""
-        return {name: getattr(self, name) for name in self.declared()}
+        return {f.name.rstrip("_"): getattr(self, f.name) for f in dataclasses.fields(self) if "setting" in f.metadata}
 
     def configured(self, settings: Mapping[str, Any] | None = None) -> Self:
         """An unfitted copy, with `settings` changed and all of them checked."""
         declared, values = self.declared(), self.settings() | dict(settings or {})
         for name in values.keys() - declared.keys():
             raise OffbeatError(f'The detector "{self.name}" has no setting "{name}". {choices(name, declared)}')
-        return type(self)(**{name: declared[name].convert(name, value) for name, value in values.items()})
+        given = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init and not f.metadata}
+        return type(self)(**given, **{name: declared[name].convert(name, value) for name, value in values.items()})
 
     def check_kind(self, kind: str) -> None:
-        """Refuse "tables" or "pictures" if it does not take them."""
+        """Refuse a kind of data that it does not take."""
         if kind not in self.takes:
             raise OffbeatError(f'The detector "{self.name}" takes {" and ".join(self.takes)}, not {kind}.')
 
-    def fit(self, x: ArrayLike, context: Context | None = None) -> Self:
+    def describe(self, x: ArrayLike | Described) -> Described:
+        """The part of fitting and scoring that learns nothing, so that several fits can share it."""
+        if isinstance(x, Described):
+            return x
+        items = _checked(x)
+        if items.ndim > 2 or self.takes == ("pictures",):
+            self.check_kind("pictures" if items.ndim > 2 else "tables")
+        return Described(list(items.shape[1:]), self._rows(items) if len(items) else np.empty((0, 0)))
+
+    def fit(self, x: ArrayLike | Described, context: Context | None = None) -> Self:
         """Learn from normal items, forgetting any earlier fit.
 
         `x` has the shape (rows, columns), or for pictures (n, height, width) or (n, height, width, channels).
         """
-        items = _checked(x)
-        if not len(items):
-            raise OffbeatError("There are no rows to fit on.")
         fresh = self.configured()
-        fresh.shape = list(items.shape[1:])
-        fresh.check_kind("pictures" if fresh.on_pictures else "tables")
-        fresh._fit(fresh._rows(items), context or Context())
+        described = fresh.describe(x)
+        if not len(described.rows):
+            raise OffbeatError("There are no rows to fit on.")
+        fresh.shape = described.shape
+        fresh._fit(described.rows, context or Context())
         self.__dict__ = fresh.__dict__
         return self
 
-    def score(self, x: ArrayLike) -> Floats:
+    def score(self, x: ArrayLike | Described) -> Floats:
         """One score for each item of `x`, which depends on no other item."""
         rows = self._new_rows(x)
         return self._score(rows) if len(rows) else np.empty(0)
 
-    def _new_rows(self, x: ArrayLike) -> Floats:
+    def assess(self, x: ArrayLike | Described) -> tuple[Floats, Details]:
+        """The scores, and from the same pass whatever else it knows, such as `predicted_class` and `confidence`."""
+        rows = self._new_rows(x)
+        return self._assess(rows) if len(rows) else (np.empty(0), {})
+
+    def _assess(self, x: Floats) -> tuple[Floats, Details]:
+        return self._score(x), {}
+
+    def _new_rows(self, x: ArrayLike | Described) -> Floats:
         if "shape" not in self.__dict__:
             raise OffbeatError("This detector is not fitted yet. Call fit first.")
-        items = _checked(x)
-        if list(items.shape[1:]) != self.shape:
+        if (described := self.describe(x)).shape != self.shape:
             own = f"pictures of shape {tuple(self.shape)}" if self.on_pictures else f"{self.shape[0]} columns"
-            raise OffbeatError(f"The detector was fitted on {own}; got an array of shape {items.shape}.")
-        return self._rows(items) if len(items) else np.empty((0, 0))
+            raise OffbeatError(f"The detector was fitted on {own}; got items of shape {tuple(described.shape)}.")
+        return described.rows
 
     def _rows(self, items: NDArray[Any]) -> Floats:
-        """A row of numbers for each item; by default a picture's pixels."""
+        """A row of numbers for each item; by default a picture's pixels. It may use settings, but nothing fitted."""
         return items.reshape(len(items), -1).astype(float, copy=False)
 
     def kept_rows(self) -> Floats:
@@ -161,6 +212,14 @@ class Reconstructs(Protocol):
 
     def reconstruct(self, x: ArrayLike) -> Floats:
         """Each item as the detector rebuilds it, in the shape and units of `x`."""
+
+
+@runtime_checkable
+class Generates(Protocol):
+    """A detector that trains against outliers of its own making."""
+
+    def generated_outliers(self) -> Floats:
+        """A few of them, in the shape and units of the items; none if it made none."""
 
 
 def _checked(x: ArrayLike) -> NDArray[Any]:

@@ -54,7 +54,7 @@ class Samples(Detector):
     typical_count: float = fitted()
 
     def _rows(self, items: NDArray[Any]) -> Floats:
-        return describe(items) if self.on_pictures else items
+        return describe(items) if items.ndim > 2 else items
 
     def _fit(self, x: Floats, context: Context) -> None:
         random = context.random()

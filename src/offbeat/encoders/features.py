@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Features:
 
     The features are the numbers, then the marks, then one block for each other field.
     """
+
+    learns: ClassVar[bool] = True
 
     numbers: Ints  # positions among the fields
     mean: Floats

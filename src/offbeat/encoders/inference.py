@@ -59,6 +59,13 @@ def infer(cells: pl.Series, spelling: Spelling, wanted: str | None = None) -> Co
     return _category(cells, spelling, None)
 
 
+def holds_numbers(cells: pl.Series) -> bool:
+    """Whether nearly all of a column's values are numbers, whatever they stand for."""
+    if cells.dtype != pl.String:
+        return cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+    return bool(np.isinf(read_numbers(cells.head(500), None)).mean() <= 0.2)
+
+
 def _mostly_numbers(sample: pl.Series, spelling: Spelling, unit: str) -> bool:
     """Nearly all cells are numbers, or many different ones are and a few words stand in for the rest."""
     values = read_numbers(sample, spelling.decimal, unit)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from offbeat.arrays import Floats, Ints, Singles
 from offbeat.context import Progress
+from offbeat.encoders.base import Cells, Needs, Values
 from offbeat.encoders.columns import Column, Field
-from offbeat.encoders.schema import Cells
 from offbeat.errors import OffbeatError
 from offbeat.io.pictures import pixels
 from offbeat.io.table import Table
@@ -40,7 +40,7 @@ def _known_white(dtype: np.dtype[Any]) -> int | None:
 def _look(item: Any) -> tuple[tuple[int, ...], float, bool] | None:
     """A picture's shape, its white and whether its type says so; None if it is unreadable."""
     with suppress(OffbeatError):
-        x = pixels(item, 4 * 64)
+        x = pixels(item)
         known = _known_white(x.dtype)
         return x.shape, known or float(_white(np.abs(x[np.isfinite(x)]).max(initial=0))), bool(known)
     return None
@@ -56,7 +56,7 @@ def _quietly(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
 @stored("schema.pictures")
 @dataclass
 class PictureSchema:
-    """The size that all pictures are brought to.
+    """The small size that all pictures are brought to; detectors for photographs also get a larger one.
 
     A row of values is a picture's pixels, black 0 and white 1, and then the strongest colour that was lost in
     making it grey. The row of an unreadable picture is NaN.
@@ -72,6 +72,8 @@ class PictureSchema:
     channels: int
     white: float  # in the training pictures
     typed: bool  # their types said so
+    full_height: int  # of the training pictures
+    full_width: int
 
     @classmethod
     def learn(
@@ -89,9 +91,9 @@ class PictureSchema:
             if 2 * len(found) >= SAMPLE:
                 break
         shapes, whites, typed = zip(*found or [((1, 1, 1), 1, True)], strict=True)  # then none can be read
-        height, width, _ = np.median(shapes, axis=0)
+        height, width, _ = map(int, np.median(shapes, axis=0))
         channels, white = 3 if shapes[0][2] == 4 else shapes[0][2], float(np.quantile(whites, 0.8, method="higher"))
-        schema = cls(*fitted_size(height, width, MOST_PIXELS), channels, white, all(typed))
+        schema = cls(*fitted_size(height, width, MOST_PIXELS), channels, white, all(typed), height, width)
         values = (decoded := Decoded(table, schema)).whole(progress)
         good = values[np.isfinite(values[:, -1])]
         faint = TINT * np.ptp(good[:, :-1]) if len(good) else 0
@@ -103,7 +105,7 @@ class PictureSchema:
         if other != schema.channels:
             schema = replace(schema, channels=other)
             values = (decoded := Decoded(table, schema)).whole(progress)
-        return schema, Cells(values, {}, [], decoded.problems)
+        return schema, Cells(table, values, problems=decoded.problems)
 
     def describe(self) -> str:
         """What is scored, in words."""
@@ -118,27 +120,37 @@ class PictureSchema:
                 "array of shape (n, height, width) or (n, height, width, channels); one picture x is x[None]."
             )
         decoded = Decoded(table, self)
-        return Cells(decoded, {}, [], decoded.problems)
+        return Cells(table, decoded, problems=decoded.problems)
 
     def pictures(self, values: Floats) -> Singles:
         """Rows of values as (n, height, width, channels)."""
         return values[:, :-1].reshape(-1, self.height, self.width, self.channels).astype(np.float32, copy=False)
 
     def for_display(self, side: int) -> "PictureSchema":
-        """In colour, and with up to `side` pixels each way if this size is the result of shrinking."""
-        zoom = max(side // max(self.height, self.width), 1) if self.height * self.width > 0.9 * MOST_PIXELS else 1
-        channels = 3 if self.channels == 1 else self.channels
-        return replace(self, height=self.height * zoom, width=self.width * zoom, channels=channels)
+        """In colour, and with the area of `side` pixels each way if the training pictures had that many."""
+        height, width = fitted_size(self.full_height, self.full_width, side * side)
+        return replace(self, height=height, width=width, channels=3 if self.channels == 1 else self.channels)
 
     def keys(self, values: Floats) -> Floats:
         """Short rows that are equal where the pictures are."""
         digests = b"".join(hashlib.sha256(row.tobytes()).digest()[:12] for row in values)
         return np.frombuffer(digests, np.uint32).reshape(-1, 3).astype(float)
 
-    def encoder(self, values: Floats, most_values: int) -> "Pixels":
+    def _for(self, detector: Needs) -> "PictureSchema":
+        """This one, or a finer one if the detector takes more pixels and the pictures have them."""
+        if detector.most_values <= 3 * MOST_PIXELS:
+            return self
+        height, width = fitted_size(self.full_height, self.full_width, detector.most_values // 3)
+        return self if (height, width) == (self.height, self.width) else replace(self, height=height, width=width)
+
+    def inputs(self, cells: Cells, detector: Needs) -> Values:
+        """What the encoder takes: the values, or else the same pictures decoded anew in more detail."""
+        return cells.values if (finer := self._for(detector)) is self else Decoded(cells.table, finer)
+
+    def encoder(self, detector: Needs, inputs: Floats) -> "Pixels":
         """For a detector that takes `most_values` numbers for a picture."""
-        size = fitted_size(self.height, self.width, most_values // self.channels)
-        return Pixels(self, *size, float(values[:, :-1].mean(dtype=float)))
+        own = self._for(detector)
+        return Pixels(own, *fitted_size(own.height, own.width, detector.most_values // self.channels))
 
     def _white_of(self, x: NDArray[Any]) -> Any:
         """As in training, except for fractions after 8 or 16 bits, and whole numbers after fractions."""
@@ -197,7 +209,7 @@ class Decoded:
             alike: dict[object, dict[int, NDArray[Any]]] = {}
             for at in part.tolist():
                 try:
-                    x = pixels(items[rows[at]], 4 * max(schema.height, schema.width))
+                    x = pixels(items[rows[at]], max(schema.height, schema.width, 256))
                 except OffbeatError as error:
                     self.problems[int(rows[at])] = str(error)
                     continue
@@ -233,12 +245,12 @@ class Decoded:
 class Pixels:
     """Rows of values as pictures that are small enough for the detector, and always finite."""
 
+    learns: ClassVar[bool] = False
     zeros: ClassVar[None] = None
 
     schema: PictureSchema
     height: int
     width: int
-    fill: float  # for unreadable pictures
 
     @property
     def size(self) -> int:
@@ -248,5 +260,5 @@ class Pixels:
     def encode(self, values: Floats) -> Any:
         """An array of shape (n, height, width, channels)."""
         x = np.clip(self.schema.pictures(values), -1e12, 1e12)
-        x[np.isnan(values[:, -1])] = self.fill
+        x[np.isnan(values[:, -1])] = 0.5
         return resized(x, self.height, self.width)

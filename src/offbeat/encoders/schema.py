@@ -1,15 +1,16 @@
 """A table's columns as learnt at fit, and reading any table through them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats
 from offbeat.context import Progress
+from offbeat.encoders.base import Cells, Needs, Values
 from offbeat.encoders.columns import Column, Field, NumberColumn, Spelling, UnscoredColumn
 from offbeat.encoders.features import Features
 from offbeat.encoders.inference import TYPES, infer
@@ -31,28 +32,6 @@ def _flattened(table: Table) -> Table:
     ]
     names = distinct_names(column.name for column in columns)
     return _flattened(replace(table, frame=pl.DataFrame(dict(zip(names, columns, strict=True)))))
-
-
-class Values(Protocol):
-    """A row of numbers for each item: an array, or something that makes the rows asked for."""
-
-    def __len__(self) -> int: ...
-    def __getitem__(self, which: Any, /) -> Any: ...
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A table read through a schema."""
-
-    values: Values  # for a table, (rows, fields)
-    written: dict[str, pl.Series]  # the cells as they were given, by the schema's column name
-    plain_numbers: list[str]  # the table's columns that hold numbers with a decimal point
-    problems: dict[int, str] = field(default_factory=dict)  # items that are wholly unreadable, and why
-
-    def unreadable(self, table: Table) -> str:
-        """Those items in words."""
-        named = [f"{table.name(row)} ({why})" for row, why in sorted(self.problems.items())]
-        return f"{len(named):,} unreadable {table.noun}(s): {'; '.join(named[:5])}{' and more' * (len(named) > 5)}"
 
 
 @stored("schema")
@@ -104,9 +83,13 @@ class Schema:
         """Rows that are equal where the items are."""
         return values
 
-    def encoder(self, values: Floats, most_values: int) -> Features:
-        """Fitted to the rows `values`. A table's columns are all kept, however many."""
-        return Features.fit(values, self.fields)
+    def inputs(self, cells: Cells, detector: Needs) -> Values:
+        """What the encoder takes."""
+        return cells.values
+
+    def encoder(self, detector: Needs, inputs: Floats) -> Features:
+        """Fitted to those rows. A table's columns are all kept, however many."""
+        return Features.fit(inputs, self.fields)
 
     @cached_property
     def scored(self) -> list[Column]:
@@ -149,7 +132,7 @@ class Schema:
         """Read the scored columns as their learnt types."""
         if table.pictures is not None:
             raise OffbeatError(f"This model takes a table, and {table.source} holds pictures.")
-        table = _flattened(table)
+        given, table = table, _flattened(table)
         voids = tuple(
             f"{cells.name}." for cells in table.frame if cells.null_count() == len(cells)
         )  # nested records, all null
@@ -170,4 +153,4 @@ class Schema:
             for part in column.read(cells, spelling):
                 values[:, at] = part
                 at += 1
-        return Cells(values, written, [] if spelling.decimal == "," else numbers)
+        return Cells(given, values, written, [] if spelling.decimal == "," else numbers)

@@ -11,7 +11,7 @@ import polars as pl
 
 from offbeat.calibration import amount, check_rate
 from offbeat.context import Context, Progress, silent
-from offbeat.detectors import Detector, check_settings, create, taking
+from offbeat.detectors import Detector, check_settings, taking
 from offbeat.detectors.neural.base import Neural
 from offbeat.errors import OffbeatError
 from offbeat.evaluation.judging import Evaluation, Labelled, evaluate, tune
@@ -110,10 +110,10 @@ def grid_values(values: Any) -> list[Any]:
 
 
 def _candidates(
-    detectors: Sequence[str | Detector], grid: Mapping[str, Any], kind: str
+    detectors: Sequence[object], grid: Mapping[str, Any], training: Training
 ) -> list[tuple[Detector, dict[str, Any]]]:
     """Each detector with each combination of the grid's settings that it has."""
-    templates = [create(one, kind=kind) for one in detectors]
+    templates = [training.choose(one) for one in detectors]
     values = {key: grid_values(given) for key, given in grid.items()}
     check_settings(values, templates)
     result = []
@@ -132,7 +132,7 @@ def compare(
     *,
     label: Label,
     normal: object = None,
-    detectors: str | Sequence[str | Detector] = (),
+    detectors: str | Sequence[object] = (),
     grid: Mapping[str, Any] | None = None,
     cost_miss: float | None = None,
     cost_false_alarm: float | None = None,
@@ -141,6 +141,7 @@ def compare(
     ignore: str | Collection[str] = (),
     types: Mapping[str, str] | None = None,
     group: str | None = None,
+    classes: Label = None,
     seed: int = 0,
     progress: Progress = silent,
     **options: Unpack[ReadOptions],
@@ -157,20 +158,26 @@ def compare(
         Context(seed=seed),
     )
     table = read_table(data, **options)
-    usual = [name for name, cls in taking(table.kind).items() if not issubclass(cls, Neural)]
-    candidates = _candidates(
-        [detectors] if isinstance(detectors, str | Detector) else detectors or usual, grid or {}, table.kind
+    own = (
+        label
+        if isinstance(label, str) and table.match([label]) and not (isinstance(classes, str) and classes == label)
+        else None
     )
-    own = label if isinstance(label, str) and table.match([label]) else None
     if own and table.pictures is not None:  # every folder has this column, but few use it to mark the normal ones
         try:
             Labels.read(table, own, normal)
         except OffbeatError:
             own = None
     training = Training.read(
-        table, ignore=ignore, types=types, label=own, normal=normal if own else None, group=group, progress=progress
+        table, ignore=ignore, types=types, label=own, normal=normal if own else None, group=group, classes=classes,
+        progress=progress,
+    )  # fmt: skip
+    schema, known = training.schema, training.classes.names if training.classes else []
+    usual = [name for name, cls in taking(schema.kind).items() if not issubclass(cls, Neural)]
+    candidates = _candidates(
+        [detectors] if isinstance(detectors, str | Detector) else detectors or usual, grid or {}, training
     )
-    test = Labelled.read(training.schema, read_table(labelled, training.schema.names, **options), label, normal)
+    test = Labelled.read(schema, read_table(labelled, schema.names, **options), label, normal, known)
 
     def merit(line: Mapping[str, Any]) -> tuple[bool, float, float, float]:
         return "error" in line, line.get("cost", 0), -line.get("average_precision", 0), -line.get("auroc", 0)
@@ -179,16 +186,16 @@ def compare(
     best = None
     for done, (template, settings) in enumerate(candidates):
         progress("Comparing", done, len(candidates))
-        changed = {k: v for k, v in template.settings().items() if v != getattr(type(template)(), k)} | settings
+        changed = {k: v for k, v in template.settings().items() if v != template.declared()[k].default} | settings
         line: dict[str, Any] = {
             "detector": template.name,
             "settings": ", ".join(f"{k}={v}" for k, v in changed.items()),
         }
         try:
             start, detector = time.perf_counter(), template.configured(settings)
-            changed = {key: getattr(detector, key) for key in changed}
-            model = fit_training(training, detector, rate, context, screen=False)
-            curve = Curve(model.score_cells(test.cells), test.labels.anomalous, costs)
+            changed = {key: detector.settings()[key] for key in changed}
+            model = fit_training(training, training.material(detector, context), rate, screen=False)
+            curve = Curve(model.assess(test.cells).scores, test.labels.anomalous, costs)
             line["seconds"] = time.perf_counter() - start
             model = model if cost_miss is None else tune(model, curve)
             line |= curve.at(model.threshold) | {

@@ -11,7 +11,7 @@ from offbeat.arrays import Bools, Floats, Ints
 from offbeat.calibration import Tuning, amount, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, sentences
-from offbeat.encoders.schema import Cells
+from offbeat.encoders.base import Cells
 from offbeat.errors import OffbeatError
 from offbeat.evaluation.metrics import Costs as Costs
 from offbeat.evaluation.metrics import Curve
@@ -33,9 +33,11 @@ class Labelled:
     labels: Labels
 
     @classmethod
-    def read(cls, schema: AnySchema, table: Table, label: Label, normal: object) -> "Labelled":
+    def read(
+        cls, schema: AnySchema, table: Table, label: Label, normal: object, classes: Sequence[object]
+    ) -> "Labelled":
         """Refuse labels that cannot judge a model."""
-        labels, cells = Labels.read(table, label, normal), schema.read(table)
+        labels, cells = Labels.read(table, label, normal, classes), schema.read(table)
         if not labels.anomalous.any():
             raise OffbeatError(f"Every {table.noun} of {table.source} is labelled normal; judging needs both classes.")
         if labels.column in [written.name for written in cells.written.values()]:
@@ -67,6 +69,7 @@ class Evaluation:
     false_alarm_rate: float
     promised_false_alarm_rate: float
     cost: float | None = None
+    class_accuracy: float | None  # on the normal rows, if the labels name a classifier's classes
     prevalence: float  # that precision, F1 and cost assume
     by_type: list[dict[str, Any]] = field(repr=False)  # label, rows, caught, recall; if there are several
     worst_misses: list[dict[str, Any]] = field(repr=False)  # row (from 0), name, label, score, p_value, reason
@@ -104,6 +107,8 @@ class Evaluation:
             ("AUROC", f"{self.auroc:.3f}", between(self.auroc_interval)),
             ("Average precision", f"{self.average_precision:.3f}", between(self.average_precision_interval)),
         ]
+        if self.class_accuracy is not None:
+            rows.append(("Class accuracy", percent(self.class_accuracy), "of the known classes are named rightly"))
         if self.cost is not None:
             rows.append(("Cost", amount(self.cost), f"{costs.miss:g} a miss, {costs.false_alarm:g} a false alarm"))
         return rows
@@ -118,11 +123,12 @@ def _highest(scores: Floats, among: Bools) -> Ints:
 
 def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = silent) -> Evaluation:
     """See `Model.evaluate`."""
-    scores, labels = model.score_cells(data.cells, progress), data.labels
+    scored, labels = model.assess(data.cells, progress), data.labels
+    scores = scored.scores
     curve, flagged = Curve(scores, labels.anomalous, costs), scores > model.threshold
     misses, false_alarms = _highest(-scores, labels.anomalous & ~flagged), _highest(scores, flagged & ~labels.anomalous)
     explained = np.union1d(_highest(scores, flagged), false_alarms)
-    detection = model.detection(data.table, data.cells, scores, explained=explained)
+    detection = model.detection(data.cells, scored, explained=explained)
     p_values, reasons = detection.results["p_value"], sentences(detection.explanation, len(scores))
 
     def described(rows: Ints) -> list[dict[str, Any]]:
@@ -151,7 +157,10 @@ def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = si
     shift = (
         shifted and "The false-alarm rate is far above the promise: this normal data differs from the training data."
     )
-    unreadable = f"Found {data.cells.unreadable(data.table)}." if data.cells.problems else None
+    unreadable = f"Found {data.cells.unreadable()}." if data.cells.problems else None
+    accuracy = None
+    if labels.classes is not None and model.classes:
+        accuracy = float((scored.details["predicted_class"] == labels.classes)[~labels.anomalous].mean())
     return Evaluation(
         rows=len(scores),
         anomalies=len(curve.anomalies),
@@ -161,6 +170,7 @@ def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = si
         average_precision_interval=precision_interval,
         threshold=model.threshold,
         promised_false_alarm_rate=model.promised_rate,
+        class_accuracy=accuracy,
         prevalence=curve.prevalence,
         by_type=by_type.to_dicts() if len(by_type) > 1 else [],
         worst_misses=described(misses),

@@ -18,7 +18,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 OTHER_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".pgm", ".ppm", ".svg", ".dcm", ".dng")
 CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")  # and hidden files
-MOST_CHANNELS = 16
+MOST_CHANNELS, MOST_PIXELS = 16, 100_000_000
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -100,8 +100,8 @@ def _checked(data: Any, source: str) -> NDArray[Any]:
     shape = array.shape
     if array.dtype.kind not in "biuf":
         raise OffbeatError(f"{source} has the shape of pictures, {shape}, but holds {array.dtype}, not real numbers.")
-    if array.ndim == 4 and shape[1] in (1, 3, 4) and shape[3] > 4:
-        raise OffbeatError(f"{source} has shape {shape}. {wanted}: put the channels last, np.moveaxis(x, 1, -1).")
+    if array.ndim == 4 and shape[1] in (1, 3, 4) and min(shape[2:]) > 4:  # channels first, as PyTorch has them
+        return np.moveaxis(array, 1, -1)
     if array.ndim == 3 and shape[2] in (1, 3, 4) and shape[1] > 4:
         raise OffbeatError(f"{source} has shape {shape}, like one picture with channels. {wanted}: give x[None].")
     if array.ndim not in (3, 4) or 0 in shape[1:] or (array.ndim == 4 and shape[3] > MOST_CHANNELS):
@@ -109,10 +109,10 @@ def _checked(data: Any, source: str) -> NDArray[Any]:
     return array[..., None] if array.ndim == 3 else array
 
 
-def pixels(item: Any, least_side: int) -> NDArray[Any]:
+def pixels(item: Any, least_side: int = 0) -> NDArray[Any]:
     """One of `Table.pictures`, upright, as (height, width, channels); a fourth channel is opacity.
 
-    A JPEG may come at a fraction of its size, but with `least_side` pixels each way. Raises `OffbeatError`.
+    With `least_side`, it may come at a fraction of its size, but with that many pixels each way. Raises `OffbeatError`.
     """
     if isinstance(item, np.ndarray):
         return item
@@ -120,17 +120,22 @@ def pixels(item: Any, least_side: int) -> NDArray[Any]:
 
     try:
         if isinstance(item, Image.Image):
-            return _upright(item)
+            return _upright(item, least_side)
         with Image.open(item, formats=FORMATS) as image:
-            image.draft(None, (least_side, least_side))
-            return _upright(image)
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            if least_side:
+                image.draft(None, (least_side, least_side))
+            return _upright(image, least_side)
+    except Image.DecompressionBombError:
+        raise OffbeatError(f"it has more than {MOST_PIXELS // 10**6} million pixels, the limit") from None
     except UnidentifiedImageError:
         raise OffbeatError("damaged, or not a picture") from None
     except Exception as error:  # Pillow's decoders raise many types on damaged files
         raise OffbeatError(str(getattr(error, "strerror", None) or error).rstrip(".")) from error
 
 
-def _upright(image: Any) -> NDArray[Any]:
+def _upright(image: Any, least_side: int) -> NDArray[Any]:
     from PIL import ImageOps
 
     image.load()
@@ -140,4 +145,6 @@ def _upright(image: Any) -> NDArray[Any]:
     if not image.mode.startswith(("I", "F")):  # more than 8 bits of grey stay as they are
         mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
         image = image if image.mode == mode else image.convert(mode)
+        if least_side and (factor := min(image.size) // least_side) > 1:
+            image = image.reduce(factor)
     return np.atleast_3d(np.asarray(image))

@@ -40,7 +40,10 @@ def top_alarms(found: Detection, most: int) -> list[Alarm]:
     alarms = []
     for row, score, p_value, flagged, _ in found.top(most).iter_rows():
         lines = found.explanation.filter(pl.col("row") == row).select("field", "text").iter_rows()
-        findings = [_finding(found, j, float(found.cells.values[row, j]), text) for j, text in lines]
+        findings = [
+            Finding(text, "") if j is None else _finding(found, j, float(found.cells.values[row, j]), text)
+            for j, text in lines
+        ]
         name = f"{first.name} {first[row]}"[:80] if is_id else ""
         alarms.append(Alarm(row + 1, name, score, p_value, flagged, findings))
     return alarms

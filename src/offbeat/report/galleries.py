@@ -8,7 +8,8 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from offbeat.arrays import Singles
+from offbeat.arrays import Floats, Ints, Singles
+from offbeat.calibration import percent
 from offbeat.detection import Detection, sentences
 from offbeat.detectors.base import Reconstructs
 from offbeat.encoders.pictures import Decoded, Pixels
@@ -27,14 +28,28 @@ class Exhibit:
     p_value: float | None
     flagged: bool
     reason: str
+    guess: str  # a classifier's
     views: list[tuple[str, str]]
 
 
-def _png(x: Singles) -> str:
+def png(x: Singles | Floats) -> str:
     """From values of 0 to 1. Of other channels than red, green and blue, it shows the mean."""
     levels = (np.clip(x if x.shape[2] == 3 else x.mean(axis=2), 0, 1) * 255).round().astype(np.uint8)
     Image.fromarray(levels).save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()
+
+
+def thumbnails(found: Detection, rows: Ints) -> list[str]:
+    """Those pictures, as base64 PNG files."""
+    assert isinstance(found.explainer, RegionExplainer)
+    larger, (low, span) = found.explainer.schema.for_display(SIDE), found.explainer.tones()
+    return [png((x - low) / span) for x in np.nan_to_num(larger.pictures(Decoded(found.table, larger)[rows]))]
+
+
+def _guess(found: Detection, row: int) -> str:
+    if not found.classes or row in found.cells.problems:
+        return ""
+    return f"likeliest class {found.results['predicted_class'][row]} ({percent(found.results['confidence'][row])})"
 
 
 def galleries(found: Detection, most: int) -> dict[str, list[Exhibit]]:
@@ -49,18 +64,14 @@ def galleries(found: Detection, most: int) -> dict[str, list[Exhibit]]:
     x = encoder.encode(found.cells.values[rows])
     expected = explainer.expected(x)
     errors = np.sqrt(np.mean((x - expected).astype(float) ** 2, axis=3))
-    low, high = explainer.limits.low, explainer.limits.high
-    if low >= 0 and 0.5 < high <= 1:  # the true tones will do
-        low, high = 0, 1
-    span = high - low or 1
+    low, span = explainer.tones()
     heat = matplotlib.colormaps["inferno"](errors / (min(np.quantile(errors[:count], 0.999), span) or 1))[..., :3]
 
-    larger = encoder.schema.for_display(SIDE)
-    shown = larger.pictures(Decoded(found.table, larger)[rows])
+    shown = thumbnails(found, rows)
     caption = "Rebuilt" if isinstance(explainer.scorer.detector, Reconstructs) else "Expected"
     reasons, exhibits = sentences(found.explanation, len(order)), []
     for i, row in enumerate(rows.tolist()):
-        views = [("Picture", (shown[i] - low) / span), (caption, (expected[i] - low) / span), ("Difference", heat[i])]
+        views = [("Picture", shown[i]), (caption, png((expected[i] - low) / span)), ("Difference", png(heat[i]))]
         exhibits.append(
             Exhibit(
                 row=row,
@@ -69,7 +80,8 @@ def galleries(found: Detection, most: int) -> dict[str, list[Exhibit]]:
                 p_value=None if found.p_values is None else float(found.p_values[row]),
                 flagged=bool(found.flagged[row]),
                 reason=reasons[row],
-                views=[] if row in found.cells.problems else [(title, _png(view)) for title, view in views],
+                guess=_guess(found, row),
+                views=[] if row in found.cells.problems else views,
             )
         )
     return {"The most anomalous pictures": exhibits[:count], "The least anomalous pictures": exhibits[count:]}

@@ -18,7 +18,8 @@ from offbeat.errors import OffbeatError
 from offbeat.evaluation.comparison import Comparison
 from offbeat.evaluation.judging import Evaluation
 from offbeat.io.atomic import replacing
-from offbeat.report import plots
+from offbeat.regions import RegionExplainer
+from offbeat.report import classes, plots
 from offbeat.report.alarms import top_alarms
 from offbeat.report.galleries import galleries
 
@@ -35,9 +36,9 @@ def _plot(title: str, caption: str, figure: Figure) -> dict[str, str]:
     return {"title": title, "caption": caption, "svg": base64.b64encode(file.getvalue()).decode()}
 
 
-def _of_detection(found: Detection, scores: Figure | None = None) -> dict[str, Any]:
+def _of_detection(found: Detection, evaluation: Evaluation | None = None) -> dict[str, Any]:
     rows, alarms = found.results.height, int(found.results["is_anomaly"].sum())
-    noun, of_pictures = found.table.noun, found.table.pictures is not None
+    noun, of_pictures = found.table.noun, isinstance(found.explainer, RegionExplainer)
     figures = [
         (f"{noun.title()}s", f"{rows:,}", "were scored"),
         ("Flagged", f"{alarms:,}", f"{percent(alarms / rows)} of the {noun}s"),
@@ -50,8 +51,16 @@ def _of_detection(found: Detection, scores: Figure | None = None) -> dict[str, A
         if found.threshold is not None
         else f"No {noun} is flagged."
     )
-    pictures = [_plot("Scores", f"Higher is odder. {flagged}", scores or plots.scores(found))]
-    if alarms and scores is None:
+    pictures = [_plot("Scores", f"Higher is odder. {flagged}", plots.scores(evaluation or found))]
+    panels: dict[str, Any] = (
+        {"galleries": galleries(found, EXHIBITS)} if of_pictures else {"alarms": top_alarms(found, ALARMS)}
+    )
+    if found.classes:
+        caption = f"How sure the classifier is of each {noun}'s class."
+        pictures.append(_plot("Confidence", caption, plots.confidence(evaluation or found)))
+        unknown = evaluation.labels.anomalous if evaluation else found.flagged
+        panels |= {"overconfident": classes.overconfident(found, unknown), "generated": classes.generated(found)}
+    elif alarms and evaluation is None:
         pictures.append(
             _plot(
                 "What drove the alarms",
@@ -70,11 +79,11 @@ def _of_detection(found: Detection, scores: Figure | None = None) -> dict[str, A
         "figures": figures,
         "plots": pictures,
         "noun": noun,
-    } | ({"galleries": galleries(found, EXHIBITS)} if of_pictures else {"alarms": top_alarms(found, ALARMS)})
+    } | panels
 
 
 def _of_evaluation(evaluation: Evaluation) -> dict[str, Any]:
-    page = _of_detection(evaluation.detection, plots.scores(evaluation))
+    page = _of_detection(evaluation.detection, evaluation)
     goal = "F1" if evaluation.cost is None else "Cost"
     page["plots"] += [
         _plot("ROC curve", "What each rate of false alarms buys. Top left is best.", plots.roc(evaluation)),

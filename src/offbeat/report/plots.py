@@ -63,6 +63,15 @@ def _score_axis(axes: Axes, values: Floats, threshold: float | None) -> Floats:
     return edges
 
 
+def _histograms(axes: Axes, groups: list[tuple[str, Floats, str]], edges: Floats) -> None:
+    for name, values, colour in groups:
+        shares = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0] / len(values)
+        axes.stairs(shares, edges, fill=True, color=colour, alpha=0.3, label=name)
+        axes.stairs(shares, edges, color=colour, linewidth=1.2)
+    axes.set_xlim(edges[0], edges[-1])
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+
+
 def scores(result: Detection | Evaluation) -> Figure:
     """How the scores are distributed, with the threshold. The end bars include all that lies beyond."""
     noun = (result.detection if isinstance(result, Evaluation) else result).table.noun
@@ -77,14 +86,28 @@ def scores(result: Detection | Evaluation) -> Figure:
     figure, axes = _axes("Anomaly score", f"Share of {noun}s")
     spread = np.concatenate([np.quantile(values, np.linspace(0, 1, 2001)) for _, values, _ in groups])
     edges = _score_axis(axes, spread, threshold)
-    for name, values, colour in groups:
-        shares = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0] / len(values)
-        axes.stairs(shares, edges, fill=True, color=colour, alpha=0.3, label=name)
-        axes.stairs(shares, edges, color=colour, linewidth=1.2)
+    _histograms(axes, groups, edges)
     if threshold is not None:
         axes.axvline(threshold, color=INK, linestyle="--", linewidth=1.2, label="Threshold")
-    axes.set_xlim(edges[0], edges[-1])
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    _legend(axes)
+    return figure
+
+
+def confidence(result: Detection | Evaluation) -> Figure:
+    """How sure a classifier is of known and of unknown items; without labels, of those it passes and flags."""
+    found = result.detection if isinstance(result, Evaluation) else result
+    if not found.classes:
+        raise OffbeatError("Only a classifier has a confidence.")
+    labelled = isinstance(result, Evaluation)
+    odd = result.labels.anomalous if isinstance(result, Evaluation) else found.flagged
+    figure, axes = _axes("Confidence", f"Share of {found.table.noun}s")
+    names = ("Known", "Unknown") if labelled else ("Not flagged", "Flagged")
+    groups = [
+        (name, found.details["confidence"][among], colour)
+        for name, among, colour in zip(names, (~odd, odd), (NORMAL, ALARM), strict=True)
+    ]
+    _histograms(axes, [group for group in groups if len(group[1])], np.linspace(0, 1, 26))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(axes)
     return figure
 
@@ -183,7 +206,7 @@ def contours(found: Detection) -> Figure:
     low = np.vstack([values[near], usual_low - span / 3]).min(axis=0) - span / 10
     high = np.vstack([values[near], usual_high + span / 3]).max(axis=0) + span / 10
     x, y = np.meshgrid(*np.linspace(low, high, 120).T)
-    surface = found.explainer.scorer.score(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+    surface = found.explainer.scorer.assess(np.column_stack([x.ravel(), y.ravel()])).scores.reshape(x.shape)
     levels = np.unique(np.quantile(surface, [0.005, 0.02, 0.06, 0.15, 0.3, 0.5, 0.75]))
     axes.contour(x, y, surface, levels, colors=FAINT, linewidths=0.7, linestyles="solid")
     extra = []

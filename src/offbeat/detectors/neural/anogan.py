@@ -6,12 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from offbeat.arrays import Floats
 from offbeat.detectors.base import fitted, setting
-from offbeat.detectors.neural.base import Rebuilding
-from offbeat.detectors.neural.lazy import loop, networks, torch
+from offbeat.detectors.neural.base import Rebuilding, unit_range
+from offbeat.detectors.neural.lazy import gan, loop, networks, torch
 from offbeat.storage import stored
 
 if TYPE_CHECKING:
@@ -51,39 +49,24 @@ class AnoGAN(Rebuilding):
 
     def _scaling(self, x: Floats) -> tuple[Floats, float]:
         """Pixels run from -1 to 1, as the generator's do."""
-        half = float(np.ptp(x)) / 2
-        return (np.array([x.min() + half], float), half) if self.on_pictures else super()._scaling(x)
+        low, span = unit_range(x)
+        return (low + span / 2, span / 2) if self.on_pictures else super()._scaling(x)
 
     @property
     def _together(self) -> int:
         return 256
 
     def _build(self) -> nn.ModuleDict:
-        flat, width, latent = (math.prod(self.shape),), self.chosen["width"], self.chosen["latent"]
-        generator = networks.dense([latent, width, width, *flat], plain=True)
-        parts = {
-            "generator": torch.nn.Sequential(*generator, torch.nn.Tanh() if self.on_pictures else torch.nn.Identity()),
-            "discriminator": networks.encoder(flat, width, 1),
-            "encoder": networks.encoder(flat, width, latent) if self.inference == "encoder" else torch.nn.Identity(),
-        }
-        return torch.nn.ModuleDict(parts)
+        width, latent = self.chosen["width"], self.chosen["latent"]
+        flat = (math.prod(self.shape),)
+        encoder = networks.encoder(flat, width, latent) if self.inference == "encoder" else torch.nn.Identity()
+        return torch.nn.ModuleDict(gan.parts(flat[0], width, latent, bounded=self.on_pictures) | {"encoder": encoder})
 
     def _train(self, network: nn.ModuleDict, trainer: loop.Trainer) -> None:
-        generator, discriminator, latent = network["generator"], network["discriminator"], self.chosen["latent"]
-        softplus, steps = torch.nn.functional.softplus, self._steps(trainer, self.epochs)
-
-        def judge(x: Tensor) -> Tensor:
-            with torch.no_grad():
-                made = generator(trainer.noise(len(x), latent))
-            return softplus(-discriminator(x)).mean() + softplus(discriminator(made)).mean()
-
-        def forge(x: Tensor) -> Tensor:
-            return softplus(-discriminator(generator(trainer.noise(len(x), latent)))).mean()
-
+        generator, latent, steps = network["generator"], self.chosen["latent"], self._steps(trainer, self.epochs)
         trainer.initialise(network)
-        trainer.run(
-            "Training the GAN", [(discriminator, judge), (generator, forge)], steps, stop_early=False, momentum=0.5
-        )
+        objectives = gan.objectives(network, lambda x: generator(trainer.noise(len(x), latent)))
+        trainer.run("Training the GAN", objectives, steps, stop_early=False, momentum=0.5)
         self.starts = trainer.noise(STARTS, latent).cpu().double().numpy()
         if self.inference == "encoder":
             generator.eval()

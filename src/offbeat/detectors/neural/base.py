@@ -85,6 +85,10 @@ class Neural(Detector):
         scaled = np.clip((x - self.origin.astype(x.dtype)) / self.scale, -FARTHEST, FARTHEST)
         return torch.from_numpy(scaled).reshape(-1, *self.shape).movedim(-1, 1)
 
+    def _untensor(self, x: NDArray[Any]) -> Floats:
+        """Items of the network in their own shape and units."""
+        return np.asarray(np.moveaxis(x, 1, -1) * self.scale + self.origin)
+
     def _blank(self) -> nn.ModuleDict:
         with torch.device("meta"):  # PyTorch's own initialisation would draw from the global generator
             network = self._build()
@@ -107,8 +111,9 @@ class Neural(Detector):
         device = loop.best_device() if self.device == "auto" else self.device
         repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True) if device == "cuda" else nullcontext()
         with repeatable, torch.inference_mode(False), torch.enable_grad():  # whatever mode the caller is in
-            items = self._tensor(x).float()
-            trainer = loop.Trainer(items, context, self.chosen["batch_size"], self.chosen["learning_rate"], device)
+            rates = self.chosen["batch_size"], self.chosen["learning_rate"]
+            classes = torch.tensor(context.classes) if self.needs_classes else None
+            trainer = loop.Trainer(self._tensor(x).float(), context, *rates, device, classes)
             network = self._blank()
             self._train(network, trainer)
         state = self._kept(network).state_dict()
@@ -162,8 +167,12 @@ class Rebuilding(Neural):
 
     def reconstruct(self, x: ArrayLike) -> Floats:
         """Each item as the network rebuilds it, in the shape and units of `x`."""
-        rebuilt = np.moveaxis(self._each(self._rebuild, self._new_rows(x)), 1, -1)
-        return np.asarray(rebuilt * self.scale + self.origin).reshape(np.shape(x))
+        return self._untensor(self._each(self._rebuild, self._new_rows(x))).reshape(np.shape(x))
+
+
+def unit_range(x: Floats) -> tuple[Floats, float]:
+    """The origin and scale that bring `x` to run from 0 to 1."""
+    return np.array([x.min()], float), float(np.ptp(x))
 
 
 def squared_error(a: Tensor, b: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from offbeat.errors import OffbeatError
 
-__all__ = ["loop", "networks", "torch"]
+__all__ = ["distortions", "gan", "loop", "networks", "torch"]
 
 
 class _Module:
@@ -24,6 +24,9 @@ class _Module:
 if TYPE_CHECKING:
     import torch
 
-    from offbeat.detectors.neural import loop, networks
+    from offbeat.detectors.neural import distortions, gan, loop, networks
 else:
-    torch, loop, networks = map(_Module, ["torch", f"{__package__}.loop", f"{__package__}.networks"])
+    torch = _Module("torch")
+    distortions, gan, loop, networks = (
+        _Module(f"{__package__}.{n}") for n in ("distortions", "gan", "loop", "networks")
+    )

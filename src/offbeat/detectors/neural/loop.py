@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from offbeat.context import Context
 from offbeat.errors import OffbeatError
 
-#: The part of a network to change, and the loss of a batch that it should lower.
-Objective = tuple[nn.Module, Callable[[Tensor], Tensor]]
+#: The part of a network to change, and the loss that it should lower: of a batch, and its classes if there are any.
+Objective = tuple[nn.Module, Callable[..., Tensor]]
 
 CHECKS, PATIENCE = 15, 4  # in a whole run; without a new best before it stops
 LEAST_WATCHED, MOST_WATCHED = 20, 500  # items set aside for early stopping, a tenth of all
@@ -31,16 +31,21 @@ class Trainer:
     batch_size: int
     learning_rate: float
     device: str
+    classes: Tensor | None = None
 
     def __post_init__(self) -> None:
         self.random = torch.Generator().manual_seed(int(self.context.random().integers(2**63)))
-        self.x = self.x[torch.randperm(len(self.x), generator=self.random)]
-        if len(self.x) == 1:  # batch normalisation needs two
-            self.x = torch.cat([self.x, self.x])
+        order = torch.randperm(len(self.x), generator=self.random)
+        order = order.repeat(2) if len(order) == 1 else order  # batch normalisation needs two
+        self.x, self.classes = self.x[order], None if self.classes is None else self.classes[order]
 
     def noise(self, *shape: int) -> Tensor:
         """Standard normal numbers."""
         return torch.randn(shape, generator=self.random).to(self.device)
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Numbers from 0 to 1."""
+        return torch.rand(shape, generator=self.random).to(self.device)
 
     def initialise(self, network: nn.Module, gain: float = 1) -> None:
         """Draw weights from N(0, gain / inputs) and set biases to 0."""
@@ -48,7 +53,8 @@ class Trainer:
         with torch.no_grad():
             for layer in network.modules():
                 if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
-                    layer.reset_running_stats()
+                    layer.reset_parameters()
+                    continue
                 for name, values in layer.named_parameters(recurse=False):
                     inputs = values[0].numel()
                     if isinstance(layer, nn.ConvTranspose2d):
@@ -59,20 +65,25 @@ class Trainer:
         """How many updates make that many passes over the items."""
         return epochs * max(len(self.x) // self.batch_size, 1)
 
-    def outputs(self, network: nn.Module, most: int = 20_000) -> Tensor:
-        """What `network`, as it would score, makes of the items."""
+    def outputs(self, network: nn.Module, most: int = 20_000, x: Tensor | None = None) -> Tensor:
+        """What `network`, as it would score, makes of the items, or of `x`."""
         training = network.training
         network.eval()
         with torch.no_grad():
-            result = torch.cat([network(batch.to(self.device)) for batch in torch.split(self.x[:most], 128)])
+            result = torch.cat(
+                [network(batch.to(self.device)) for batch in torch.split((self.x if x is None else x)[:most], 128)]
+            )
         network.train(training)
         return result
 
-    def _batches(self, x: Tensor) -> Iterator[Tensor]:
-        size = min(self.batch_size, len(x))
+    def _take(self, which: Tensor) -> list[Tensor]:
+        return [one[which].to(self.device) for one in (self.x, self.classes) if one is not None]
+
+    def _batches(self, first: int) -> Iterator[list[Tensor]]:
+        n = len(self.x) - first
+        size = min(self.batch_size, n)
         while True:
-            for picked in torch.split(torch.randperm(len(x), generator=self.random), size)[: len(x) // size]:
-                yield x[picked].to(self.device)
+            yield from map(self._take, torch.split(first + torch.randperm(n, generator=self.random), size)[: n // size])
 
     def run(
         self,
@@ -91,7 +102,7 @@ class Trainer:
         and the best weights are kept.
         """
         count = min(len(self.x) // 10, MOST_WATCHED) * (stop_early and len(self.x) >= 10 * LEAST_WATCHED)
-        watched, batches = self.x[:count].to(self.device), self._batches(self.x[count:])
+        watched, batches = self._take(torch.arange(count)), self._batches(count)
         whole = nn.ModuleList(part for part, _ in objectives).train()
         optimisers = [
             torch.optim.Adam(part.parameters(), betas=(momentum, 0.999), weight_decay=weight_decay, fused=True)
@@ -105,7 +116,7 @@ class Trainer:
                 group = optimiser.param_groups[0]
                 group["lr"] = self.learning_rate * (min(2.5 * (1 - step / steps), 1) if anneal else 1)
                 optimiser.zero_grad()
-                loss = objective(batch)
+                loss = objective(*batch)
                 torch.autograd.backward(loss, inputs=group["params"])
                 optimiser.step()
             losses.append(loss.detach())
@@ -118,7 +129,7 @@ class Trainer:
             if count:
                 whole.eval()
                 with torch.no_grad():
-                    now = sum(float(objective(watched)) for _, objective in objectives)
+                    now = sum(float(objective(*watched)) for _, objective in objectives)
                 whole.train()
                 if now < least:
                     least, stale, best = now, 0, {name: value.clone() for name, value in whole.state_dict().items()}

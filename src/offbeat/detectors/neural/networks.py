@@ -64,6 +64,59 @@ def decoder(shape: Shape, width: int, inputs: int) -> nn.Sequential:
     return nn.Sequential(*layers, Apply(lambda x: x[..., : shape[1], : shape[2]]))
 
 
+def classifier(shape: Shape, width: int, hidden: int) -> nn.Sequential:
+    """Up to the last hidden layer."""
+    if len(shape) == 1:
+        return nn.Sequential(*dense([*shape, width, width, hidden]), nn.LeakyReLU(0.1))
+    first, (channels, *sides) = width // 16 or 1, shape
+    layers: list[nn.Module] = []
+    for i, (times, stride) in enumerate([(1, 2), (2, 2), (2, 1), (4, 2), *[(4, 2)] * (math.prod(sides) > 40 * 40)]):
+        side = 3 if i else 5
+        layers += [nn.Conv2d(channels, times * first, side, stride, side // 2, bias=False)]
+        layers += [nn.BatchNorm2d(channels := times * first), nn.ReLU()]
+        sides = [-(-one // stride) for one in sides]
+    last = nn.Linear(channels * math.prod(sides), hidden, bias=False), nn.BatchNorm1d(hidden), nn.ReLU()
+    return nn.Sequential(*layers, nn.Flatten(), *last)
+
+
+def _squashed(x: Tensor) -> Tensor:
+    """The same directions, with lengths below 1."""
+    squared = x.square().sum(-1, keepdim=True)
+    return x * (squared + 1e-12).sqrt() / (1 + squared)
+
+
+class Capsules(nn.Module):
+    """Primary capsules, and class capsules of `size` dimensions that they agree on by dynamic routing."""
+
+    PRIMARY, ROUNDS = 8, 3
+
+    def __init__(self, shape: Shape, width: int, classes: int, size: int) -> None:
+        super().__init__()
+        self.classes, kinds = classes, width // 64 or 1
+        if len(shape) == 1:
+            self.primary, count = nn.Sequential(*dense([*shape, width, 4 * kinds * self.PRIMARY])), 4 * kinds
+        else:
+            channels, strides = width // 8 or 1, (2, 3 if math.prod(shape[1:]) <= 40 * 40 else 5)
+            self.primary = nn.Sequential(
+                nn.Conv2d(shape[0], channels, 5, strides[0], 2),
+                nn.ReLU(),
+                nn.Conv2d(channels, kinds * self.PRIMARY, 7, strides[1], 3),
+                Apply(lambda x: x.movedim(1, -1)),
+            )
+            count = kinds * math.prod(-(-side // math.prod(strides)) for side in shape[1:])
+        self.weight = nn.Parameter(torch.empty(count * classes * size, self.PRIMARY))
+
+    def forward(self, x: Tensor) -> Tensor:
+        primary = _squashed(self.primary(x).reshape(len(x), -1, self.PRIMARY))
+        weight = self.weight.view(primary.shape[1], self.classes, -1, self.PRIMARY)
+        votes = torch.einsum("bpi,pcoi->bcpo", primary, weight).contiguous() * (self.classes / primary.shape[1] ** 0.5)
+        with torch.no_grad():
+            agreement = votes.new_zeros(votes.shape[:3])
+            for _ in range(self.ROUNDS - 1):
+                agreement += (votes @ _squashed(agreement.softmax(1)[:, :, None] @ votes).mT)[..., 0]
+        return _squashed(agreement.softmax(1)[:, :, None] @ votes)[:, :, 0]
+
+
 def published(channels: int, outputs: int) -> tuple[nn.Sequential, nn.Sequential]:
     """The encoder and decoder of the VAE + Deep SVDD paper, for 28 by 28 pixels. The decoder gives logits."""
     down: list[nn.Module] = []

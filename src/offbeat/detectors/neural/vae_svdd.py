@@ -12,7 +12,7 @@ import numpy as np
 from offbeat.arrays import Floats, Singles
 from offbeat.detectors.base import fitted, setting
 from offbeat.detectors.linear import mean_and_covariance
-from offbeat.detectors.neural.base import AUTO, Neural, squared_error
+from offbeat.detectors.neural.base import AUTO, Neural, squared_error, unit_range
 from offbeat.detectors.neural.lazy import loop, networks, torch
 from offbeat.detectors.neural.vae import negative_elbo
 from offbeat.storage import stored
@@ -65,7 +65,7 @@ class VAESVDD(Neural):
         return self.preset == "paper" and self.on_pictures
 
     def _scaling(self, x: Floats) -> tuple[Floats, float]:
-        return (np.array([x.min()], float), float(np.ptp(x))) if self._published else super()._scaling(x)
+        return unit_range(x) if self._published else super()._scaling(x)
 
     def _tensor(self, x: Floats) -> Tensor:
         items = super()._tensor(x)
