@@ -15,10 +15,11 @@ from offbeat.evaluation.datasets import load
 
 SPLITS = {"0-5": range(6), "4-9": range(4, 10), "013578": (0, 1, 3, 5, 7, 8)}
 METHODS = {
-    "synthetic": ("confidence", {}),
+    "synthetic": ("confidence", {"outliers": "synthetic"}),
     "none": ("confidence", {"outliers": "none"}),
     "gan": ("confidence", {"outliers": "gan"}),
     "capsule": ("capsule", {}),
+    "auto": ("auto", {}),  # on pictures, the same as synthetic
 }
 KNOWN_TRAFFIC = ["normal", "neptune", "guess_passwd", "mscan", "warezmaster", "smurf"]
 
@@ -49,7 +50,7 @@ def digits(data, fashion, methods, splits):
     for split in splits:
         seen, known = (np.isin(y, SPLITS[split]) for y in (mnist.train_classes, mnist.test_classes))
         parts = mnist.train[seen], mnist.train_classes[seen], mnist.test[known], mnist.test_classes[known]
-        for method in methods if split == "0-5" else methods[:1]:
+        for method in [m for m in methods if m != "auto"][: None if split == "0-5" else 1]:
             show(f"MNIST, {split} known", {method: measure(method, *parts, mnist.test[~known], clothes)})
 
 

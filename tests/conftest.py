@@ -1,9 +1,14 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 from samples import payments
 
 import offbeat
 from offbeat.detectors import taking
+
+HUB_CACHE = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -31,4 +36,5 @@ def picture_detector(request):
 
 @pytest.fixture(autouse=True)
 def own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("HF_HOME", HUB_CACHE)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))

@@ -1,14 +1,18 @@
 """Seeded tables and pictures for the tests."""
 
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 from PIL import Image
+from scipy.signal import lfilter
 from sklearn.datasets import load_digits
 
 import offbeat
 from offbeat.detectors import named
+
+TINY_WEIGHTS = str(Path(__file__).parent / "fixtures" / "weights")  # a small DINOv2, untrained
 
 
 def payments(n, seed=0, first=0):
@@ -24,6 +28,20 @@ def payments(n, seed=0, first=0):
             "balance": np.round(random.normal(200, 900, n), 2),
             "city": random.choice(["Paris", "Köln", "北京"], n),
             "online": random.random(n) < 0.5,
+        }
+    )
+
+
+def pump(n, seed=0):
+    """A healthy machine, read every minute: two sensors that move together, and a noisy one."""
+    random = np.random.default_rng(seed)
+    load = lfilter([0.4], [1, -0.9], random.normal(size=n))
+    return pl.DataFrame(
+        {
+            "when": [datetime(2024, 3, 14) + timedelta(minutes=i) for i in range(n)],
+            "flow": np.round(30 + load + random.normal(0, 0.3, n), 3),
+            "power": np.round(900 + 50 * load + random.normal(0, 10, n), 1),
+            "heat": np.round(random.normal(60, 2, n), 2),
         }
     )
 
@@ -79,6 +97,7 @@ def fit_any(data, detector, **options):
 def quick(name):
     """Settings that keep a network's training short; none for other detectors."""
     short = {"epochs": 12, "sphere_epochs": 4, "batch_size": 32, "width": 64, "search_steps": 10}
+    short |= {"weights": TINY_WEIGHTS, "side": 84, "max_patches": 300}
     declared = named(name).declared()
     return {key: value for key, value in short.items() if key in declared}
 

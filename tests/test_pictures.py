@@ -265,5 +265,5 @@ def test_the_demo():
 def test_large_pictures_are_shrunk_alike_from_files_and_arrays(tmp_path):
     pictures = discs(30, side=150, tint=ORANGE)
     model = offbeat.fit(write_pictures(tmp_path, pictures))
-    assert model.info()["data"] == "colour pictures, read at 64 x 64 pixels"
+    assert (model.schema.height, model.schema.width, model.schema.channels) == (64, 64, 3)
     assert model.score(tmp_path) == pytest.approx(model.score(pictures), rel=1e-5)

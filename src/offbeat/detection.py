@@ -1,17 +1,25 @@
 """What one pass over a table found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from offbeat.arrays import Bools, Details, Floats
+from offbeat.arrays import Bools, Details, Floats, Ints, Singles
 from offbeat.calibration import percent
+from offbeat.context import silent
 from offbeat.encoders.base import Cells
+from offbeat.errors import OffbeatError
+from offbeat.incidents import alarm_spans, incidents, peaks
+from offbeat.io.pictures import pixels
 from offbeat.io.table import Table
+from offbeat.kernels.resample import enlarged
 from offbeat.kinds import AnyExplainer
+from offbeat.regions import RegionExplainer
+from offbeat.sensors import SeriesExplainer
 
 #: A pandas frame if the data was one, otherwise a Polars frame.
 Frame = Any
@@ -69,13 +77,45 @@ class Detection:
     def verdict(self) -> str:
         """The outcome in a sentence."""
         alarms, rows = int(self.flagged.sum()), len(self.flagged)
-        return f"Flagged {alarms:,} of {rows:,} {self.table.noun}s ({percent(alarms / rows)}) {self.rule}."
+        return verdict(alarms, rows, self.table.noun, self.rule, len(self.incidents) if self.cells.timeline else None)
+
+    @cached_property
+    def incidents(self) -> pl.DataFrame:
+        """For a series, a line for each run of neighbouring alarms."""
+        if not isinstance(self.explainer, SeriesExplainer):
+            raise OffbeatError("Only a model that was fitted with --time has incidents.")
+        schema, reasons = self.explainer.schema, self.explanation
+        unexplained = np.setdiff1d(peaks(alarm_spans(schema, self.cells, self.flagged), self.scores), reasons["row"])
+        reasons = pl.concat([reasons, self.explainer.explain(self.cells, unexplained, self.details, silent)])
+        return incidents(schema, self.cells, self.flagged, self.scores, reasons)
+
+    def incident_frame(self) -> Frame:
+        """`incidents`, in the caller's kind of frame."""
+        return _as_given(self.incidents, None if self.table.index is None else range(len(self.incidents)))
 
     def top(self, most: int) -> pl.DataFrame:
         """The highest-scoring of the rows that were explained, with their position as `row`."""
         results = self.results[:, :4].with_columns(reason=sentences(self.explanation, self.results.height))
         explained = results.with_row_index("row").filter(pl.col("reason") != "")
         return explained.sort("anomaly_score", descending=True, maintain_order=True).head(most)
+
+    def coarse_maps(self, rows: Ints | None = None) -> Iterator[Singles]:
+        """How odd each part of each picture is, on the detector's own grid."""
+        explainer = self.explainer
+        if not isinstance(explainer, RegionExplainer):
+            raise OffbeatError("Only a model that was fitted on the pictures themselves has heat maps.")
+        rows = np.arange(len(self.scores)) if rows is None else rows
+        parts = explainer.scorer.batches(len(rows))
+        return (heat for part in parts for heat in explainer.maps(self.cells, rows[part], self.details))
+
+    def heat_maps(self) -> Iterator[Singles | None]:
+        """For each picture, how odd each of its pixels is, as an array (height, width); None if it is unreadable."""
+        heats, items = self.coarse_maps(), self.table.pictures
+        assert items is not None
+        return (
+            None if row in self.cells.problems else enlarged(heat, *pixels(items[row]).shape[:2])
+            for row, heat in enumerate(heats)
+        )
 
     def frame(self) -> Frame:
         """`results`, in the caller's kind of frame."""
@@ -87,6 +127,12 @@ class Detection:
         return _as_given(
             self.explanation.drop("field"), None if index is None else index[self.explanation["row"].to_numpy()]
         )
+
+
+def verdict(alarms: int, rows: int, noun: str, rule: str, merged: int | None) -> str:
+    """The outcome in a sentence; `merged` is a series' number of incidents."""
+    among = f", in {merged:,} incident{'s' * (merged != 1)}," if merged else ""
+    return f"Flagged {alarms:,} of {rows:,} {noun}s ({percent(alarms / rows)}){among} {rule}."
 
 
 def lowest_cut(scores: Floats, flagged: Bools) -> float | None:

@@ -1,6 +1,7 @@
 """Errors that the user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,6 +15,24 @@ class MissingColumnError(OffbeatError):
 
 class ModelFileError(OffbeatError):
     """A model file is missing, damaged, foreign or too new."""
+
+
+EXTRAS = {  # what each is for people, and the modules that it brings
+    "deep": ("PyTorch", ["torch"]),
+    "vision": ("a pretrained network for photographs", ["torch", "transformers", "huggingface_hub"]),
+}
+
+
+@contextmanager
+def needing(extra: str, subject: str) -> Iterator[None]:
+    """Turn a failed import of one of an extra's modules into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        what, modules = EXTRAS[extra]
+        if str(error.name).partition(".")[0] not in modules:
+            raise
+        raise OffbeatError(f'{subject} needs {what}. Install it with: pip install "offbeat[{extra}]"') from None
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

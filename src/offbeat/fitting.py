@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from offbeat import holdout
 from offbeat.arrays import Floats, Ints
 from offbeat.breaches import Escalation, Kinds
 from offbeat.calibration import Calibration, check_rate, percent
@@ -37,6 +36,7 @@ def fit(
     label: Label = None,
     normal: object = None,
     group: str | None = None,
+    time: str | bool | None = None,
     classes: Label = None,
     outliers: Data = None,
     trim: float = 0,
@@ -56,6 +56,8 @@ def fit(
         types: Column names mapped to "number", "category", "boolean", "timestamp", "time" or "id".
         label: A column's name or an array. Only the rows whose label is 0 or false, or `normal`, are used.
         group: A column, such as a customer, whose rows are held out together. It is not scored.
+            In a series it keeps the machines apart.
+        time: The column that makes the table a series; True if the rows are simply in order.
         classes: A column's name or an array, with the class of each row. "auto" then trains a classifier.
         outliers: Known anomalies, given like `data`, of which that classifier learns to be unsure.
         trim: The share of rows to drop as most out of place.
@@ -67,9 +69,11 @@ def fit(
     [False, True]
     """
     rate, share = check_rate(false_alarm_rate), trim and check_rate(trim, "The share to trim", below=0.5)
+    if share and time:
+        raise OffbeatError("--trim would cut holes in a series. Remove a faulty stretch, or mark it with --label.")
     table, context = read_table(data, **options), Context(seed=seed, progress=progress)
     training = Training.read(
-        table, ignore=ignore, types=types, label=label, normal=normal, group=group, classes=classes,
+        table, ignore=ignore, types=types, label=label, normal=normal, group=group, time=time, classes=classes,
         detector=detector, progress=progress,
     )  # fmt: skip
     template, noun = training.choose(detector, settings), table.noun
@@ -111,7 +115,7 @@ def fit_training(training: Training, material: Material, rate: float, *, screen:
     escalation = Escalation.fit(held.kinds, held.scores, rate)
     calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method, noun)
     notices = [*training.notices, *filter(None, [calibration.shortfall(rate)])]
-    if screen and schema.kind != "outputs" and len(odd := _oddness(training, held, context)[1]):
+    if screen and schema.kind in ("tables", "pictures") and len(odd := _oddness(training, held, context)[1]):
         notices.append(
             f"{len(odd):,} training {noun}(s) look far out of place ({training.name_rows(odd)}). Anomalies in the "
             "training data hide their like and raise the threshold: check them, or drop them with --trim."
@@ -130,7 +134,7 @@ def fit_training(training: Training, material: Material, rate: float, *, screen:
         false_alarm_rate=rate,
         threshold=calibration.threshold(rate),
         tuning=None,
-        training_rows=len(values),
+        training_rows=len(values) if training.cells.timeline is None else len(training.cells.line.order),
         seed=int(context.seed),
         notices=notices,
     )
@@ -152,23 +156,22 @@ def _hold_out(training: Training, material: Material, *, every_row: bool = False
     template, context = material.template, material.context
     values, schema, fields = training.values, training.schema, training.schema.fields
     cross_fit = len(values) <= template.cross_fit_rows or (every_row and template.cross_fit_rows > 0)
-    plan = holdout.plan(training.keys, training.groups, context.random(), cross_fit=cross_fit, every_row=every_row)
+    plan, method = training.plan(context, cross_fit=cross_fit, every_row=every_row)
     folds = [held for held in plan.folds if len(held)] if cross_fit else plan.folds
     scores, kinds, steps = [], [], len(folds) + cross_fit
-    for done, held in enumerate(folds):
+    for done, (held, withheld) in enumerate(zip(folds, plan.withheld or folds, strict=True)):
         context.progress("Fitting", done, steps)
         if template.needs_classes:
-            _check_classes(training, held)
-        scorer = material.fit(without=held)
+            _check_classes(training, withheld)
+        scorer = material.fit(without=withheld)
         scores.append(material.score(scorer, held))
-        kinds.append(KINDS[schema.kind].limits(np.delete(values, held, axis=0), fields).check(values[held]))
+        kinds.append(KINDS[schema.kind].limits(np.delete(values, withheld, axis=0), fields).check(values[held]))
     if cross_fit:
         context.progress("Fitting", steps - 1, steps)
         scorer = material.fit()
     scores.append(material.score(scorer, plan.staples))  # by the shipped fit, so that new copies tie with them
     kinds.append(np.zeros((len(plan.staples), len(fields)), np.uint8))
     context.progress("Fitting", steps, steps)
-    method = ("cross-fitting" if cross_fit else "split") + ("" if training.groups is None else " by group")
     rows = np.concatenate([*folds, plan.staples])
     return _HeldOut(scorer, rows, np.concatenate(scores), np.concatenate(kinds), plan.independent, method)
 
@@ -189,7 +192,7 @@ def _oddness(training: Training, held: _HeldOut, context: Context) -> tuple[Floa
     Held-out scores see fine faults; the `samples` detector also sees faults that come in groups.
     """
     values, samples = training.values, Samples()
-    features = held.scorer.features if held.scorer.features.learns else training.schema.encoder(samples, values)
+    features = training.schema.encoder(samples, values)
     sample = context.random().permutation(len(values))[: min(20_000, 30_000_000 // features.size)]
     scorer = Scorer(features, samples.fit(features.encode(values[sample]), replace(context, classes=None)))
     coarse = scorer.assess(values, lambda _, done, total: context.progress("Checking the rows", done, total)).scores

@@ -1,6 +1,7 @@
 """Choosing which training rows to hold out, so that they stand for fresh normal rows."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Plan:
     folds: list[Ints]
     staples: Ints
     independent: int
+    withheld: list[Ints] | None = None  # from each fit, if that is more than its fold
 
 
 def plan(values: Floats, groups: Ints | None, random: np.random.Generator, *, cross_fit: bool, every_row: bool) -> Plan:
@@ -43,6 +45,23 @@ def plan(values: Floats, groups: Ints | None, random: np.random.Generator, *, cr
     fold = position % k
     folds = [np.flatnonzero((fold == i) & ~staple) for i in range(taken)]
     return Plan(folds, np.flatnonzero((fold < taken) & staple), len(np.unique(unit[fold < taken])))
+
+
+def by_time(groups: Ints, window: int, *, cross_fit: bool) -> Plan:
+    """Split the rows of a series, which come by group and time. Each fit is tested on what came after it.
+
+    Three stretches at the end of each machine's rows are held out: quarters of a short series, which cannot show
+    that it is steady, down to tenths of a long one. A split holds out the last quarter.
+    """
+    sizes = np.bincount(groups)[groups]
+    starts = np.maximum.accumulate(np.where(np.diff(groups, prepend=-1) != 0, np.arange(len(groups)), 0))
+    place, share = np.arange(len(groups)) - starts, min(max(3 * window / len(groups), 0.1), 0.25)
+    ahead = place + np.minimum(window // 4, sizes // 16)  # rows just before a stretch share its windows
+    edges = [*(1 - share * np.arange(3, 0, -1) if cross_fit else [0.75]), 2]
+    folds = [np.flatnonzero((place >= start * sizes) & (place < end * sizes)) for start, end in pairwise(edges)]
+    withheld = [np.flatnonzero(ahead >= start * sizes) for start, fold in zip(edges, folds, strict=False) if len(fold)]
+    folds = [fold for fold in folds if len(fold)]
+    return Plan(folds, np.empty(0, np.int64), max(sum(map(len, folds)) // max(window // 4, 1), 1), withheld)
 
 
 def _likely_by_chance(values: Floats, count: Ints) -> Bools:

@@ -9,14 +9,16 @@ from offbeat.breaches import Limits, OutputLimits, PixelLimits
 from offbeat.encoders.outputs import OutputSchema
 from offbeat.encoders.pictures import PictureSchema
 from offbeat.encoders.schema import Schema
+from offbeat.encoders.series import SeriesSchema
 from offbeat.reasons import Explainer
 from offbeat.regions import Lookalikes, RegionExplainer
+from offbeat.sensors import SeriesExplainer
 from offbeat.unsure import NoExamples, OutputExplainer
 
-AnySchema = Schema | PictureSchema | OutputSchema
+AnySchema = Schema | PictureSchema | SeriesSchema | OutputSchema
 AnyLimits = Limits | PixelLimits | OutputLimits
 AnyExamples = Examples | Lookalikes | NoExamples
-AnyExplainer = Explainer | RegionExplainer | OutputExplainer
+AnyExplainer = Explainer | RegionExplainer | SeriesExplainer | OutputExplainer
 
 
 @dataclass(frozen=True)
@@ -32,5 +34,6 @@ class Kind:
 KINDS = {
     "tables": Kind(Schema.learn, Limits.fit, Examples.fit, Explainer),
     "pictures": Kind(PictureSchema.learn, PixelLimits.fit, Lookalikes.fit, RegionExplainer),
+    "series": Kind(SeriesSchema.learn, Limits.fit, NoExamples.fit, SeriesExplainer),
     "outputs": Kind(OutputSchema.learn, OutputLimits.fit, NoExamples.fit, OutputExplainer),
 }

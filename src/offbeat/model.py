@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from offbeat import storage
-from offbeat.arrays import Floats, Ints
+from offbeat.arrays import Floats, Ints, Singles
 from offbeat.breaches import Breach, Escalation
 from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector
 from offbeat.encoders.base import Cells
+from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError
 from offbeat.fingerprints import Fingerprints
 from offbeat.io.read import Data, read_table
@@ -23,6 +24,7 @@ from offbeat.kernels.copies import copies
 from offbeat.kinds import KINDS, AnyExamples, AnyExplainer, AnyLimits, AnySchema
 from offbeat.labels import Label
 from offbeat.scorer import Scored, Scorer
+from offbeat.stream import Stream
 from offbeat.training import LEAST_ROWS
 
 if TYPE_CHECKING:
@@ -107,6 +109,11 @@ class Model:
         found = self.examine(data, false_alarm_rate=false_alarm_rate, fdr=fdr, progress=progress, **options)
         return found.explanation_frame()
 
+    def maps(self, pictures: Data, *, progress: Progress = silent) -> list[Singles | None]:
+        """A heat map for each picture, an array of its own height and width; None for one that is unreadable."""
+        cells = self.schema.read(self.read(pictures))
+        return list(self.detection(cells, self.assess(cells, progress), explained=np.empty(0, np.int64)).heat_maps())
+
     def examine(
         self,
         data: Data,
@@ -117,12 +124,33 @@ class Model:
         **options: Unpack[ReadOptions],
     ) -> Detection:
         """What `detect` and `explain` return, from one pass, with notices such as "the data may have shifted"."""
-        if fdr is not None and false_alarm_rate is not None:
-            raise OffbeatError("Give a false-alarm rate or a false discovery rate, not both.")
-        fdr = None if fdr is None else check_rate(fdr, "The false discovery rate")
-        rate = None if false_alarm_rate is None else check_rate(false_alarm_rate)
+        rate, fdr = self.check_rule(false_alarm_rate, fdr)
         cells = self.schema.read(self.read(data, **options))
         return self.detection(cells, self.assess(cells, progress), rate=rate, fdr=fdr, progress=progress)
+
+    def incidents(self, data: Data, **options: Any) -> Frame:
+        """For a series, neighbouring alarms merged: `start`, `end`, `peak`, `peak_score`, `sensors` and more.
+
+        It takes the keywords of `detect`.
+        """
+        return self.examine(data, **options).incident_frame()
+
+    def stream(self, false_alarm_rate: float | None = None) -> Stream:
+        """For data that comes in parts: its `detect` carries a series' history from one part to the next."""
+        return Stream(self, false_alarm_rate)
+
+    def check_rule(self, rate: float | None, fdr: float | None) -> tuple[float | None, float | None]:
+        """Refuse a false-alarm rate or false discovery rate that this model cannot decide by."""
+        if fdr is not None and rate is not None:
+            raise OffbeatError("Give a false-alarm rate or a false discovery rate, not both.")
+        if fdr is not None and self.schema.kind == "series":
+            raise OffbeatError(
+                "A series has no false discovery rate: a row's alarm would depend on later rows, and neighbouring "
+                "rows are not independent. Use the false-alarm rate."
+            )
+        return rate if rate is None else check_rate(rate), fdr if fdr is None else check_rate(
+            fdr, "The false discovery rate"
+        )
 
     def detection(
         self,
@@ -139,7 +167,7 @@ class Model:
         calibration, p_values = self.calibration, self.calibration.p_values(scores)
         threshold = self.threshold if rate is None else calibration.threshold(rate)
         rate, flagged = rate or self.false_alarm_rate, scores > threshold
-        notices = [*table.notices, calibration.shift(int(flagged.sum()), len(scores), rate)]
+        notices = [*table.notices, *cells.notices, calibration.shift(int(flagged.sum()), len(scores), rate)]
         notices.append(f"Found {cells.unreadable()}." if cells.problems else None)
         if fdr is None:
             rule = f"at a false-alarm rate of {percent(calibration.promised(rate))}"
@@ -174,6 +202,7 @@ class Model:
         cost_miss: float | None = None,
         cost_false_alarm: float | None = None,
         prevalence: float | None = None,
+        masks: str | PathLike[str] | None = None,
         progress: Progress = silent,
         **options: Unpack[ReadOptions],
     ) -> "Evaluation":
@@ -181,12 +210,13 @@ class Model:
 
         `label` is a column's name or an array; 0 or false is normal, unless `normal` names that value.
         `prevalence` is the share of anomalies in real traffic, if the labelled rows have another.
+        `masks` is a folder that marks the defects in the anomalous pictures, for `pixel_auroc`.
         """
         from offbeat.evaluation import judging  # it builds on this module
 
         costs = judging.Costs(cost_miss, cost_false_alarm, prevalence)
         data = judging.Labelled.read(self.schema, self.read(labelled, **options), label, normal, self.classes)
-        return judging.evaluate(self, data, costs, progress)
+        return judging.evaluate(self, data, costs, progress, masks)
 
     def tune(self, labelled: Data, label: Label, **options: Any) -> "Model":
         """A new model with the threshold of least cost on labelled rows, or of best F1 without costs.
@@ -212,8 +242,9 @@ class Model:
         cells, noun = self.schema.read(table), table.noun
         cells = replace(cells, values=cells.values[:])
         rows = np.delete(np.arange(len(cells.values)), list(cells.problems))
+        rows = self.schema.settled(cells) if isinstance(self.schema, SeriesSchema) else rows
         said = [*table.notices, f"Left out {cells.unreadable()}." if cells.problems else None]
-        keys = self.schema.keys(cells.values[rows])
+        keys = self.schema.keys(cells, rows)
         if (known := self.fingerprints.reused(keys)).any():  # they would score too well
             said.append(f"Left out {known.sum():,} {noun}(s) that the model was fitted on.")
             rows, keys = rows[~known], keys[~known]
@@ -273,9 +304,10 @@ class Model:
             "settings": self.detector.settings(),
             "data": self.schema.describe(),
             "classes": list(self.classes),
+            "weights_sha256": getattr(self.detector, "checksum", None),
             "seed": self.seed,
             "training_rows": self.training_rows,
-            "training_rows_held": len(self.detector.kept_rows()),
+            "training_rows_held": len(self.detector.kept_rows()) or len(getattr(self.scorer.features, "examples", ())),
             "group_averages_held": 0 if self.examples.averages is None else len(self.examples.averages),
             "false_alarm_rate": rate,
             "promised_rate": self.promised_rate,

@@ -113,31 +113,38 @@ class Explainer(Grounds):
     def _words(
         self, j: int, written: pl.Series, values: Floats, expected: Floats, kinds: Kinds
     ) -> list[tuple[str | None, str | None, str | None, str]]:
-        field, name = self.fields[j], " ".join(self.fields[j].column.split())
-        lines = []
-        for text, value, usual, kind in zip(
-            written.to_list(), values.tolist(), expected.tolist(), kinds.tolist(), strict=True
-        ):
-            own, other = in_words(field, value, text), _show_expected(field, usual, value)
-            shown = _quote(own or "") if field.kind == "category" else own
-            if kind == Breach.UNREADABLE:
-                noun = "usable number" if field.kind == "number" else "date or time"
-                sentence = f"{name} {_quote(own or '')} is not a {noun}"
-            elif kind == Breach.FIRST_EMPTY:
-                sentence = f"{name} is empty (never empty in training)"
-            elif kind == Breach.NEW_CATEGORY:
-                sentence = f"{name} {shown} never seen"
-            elif self.limits.constant[j] and kind:
-                other = _measure(field, float(self.limits.low[j]), 12)
-                sentence = f"{name} {shown} (always {other} in training)"
-            else:
-                if other is None:
-                    hope = "empty" if math.isnan(usual) else "another value"
-                else:
-                    hope = {"category": _quote(other), "weekday": other}.get(field.kind, f"about {other}")
-                sentence = f"{name} {'is empty' if own is None else shown} (expected {hope})"
-            lines.append((own, other, Breach(kind).label if kind else None, sentence))
-        return lines
+        always = float(self.limits.low[j]) if self.limits.constant[j] else None
+        cells = zip(written.to_list(), values.tolist(), expected.tolist(), kinds.tolist(), strict=True)
+        return [cell_words(self.fields[j], text, value, usual, kind, always) for text, value, usual, kind in cells]
+
+
+def cell_words(
+    field: Field, written: object, value: float, usual: float, kind: int, always: float | None
+) -> tuple[str | None, str | None, str | None, str]:
+    """A cell's value, the expected one, its breach, and the sentence. `always` is a constant column's value."""
+    name, own, other = (
+        " ".join(field.column.split()),
+        in_words(field, value, written),
+        show_expected(field, usual, value),
+    )
+    shown = _quote(own or "") if field.kind == "category" else own
+    if kind == Breach.UNREADABLE:
+        noun = "usable number" if field.kind == "number" else "date or time"
+        sentence = f"{name} {_quote(own or '')} is not a {noun}"
+    elif kind == Breach.FIRST_EMPTY:
+        sentence = f"{name} is empty (never empty in training)"
+    elif kind == Breach.NEW_CATEGORY:
+        sentence = f"{name} {shown} never seen"
+    elif always is not None and kind:
+        other = _measure(field, always, 12)
+        sentence = f"{name} {shown} (always {other} in training)"
+    else:
+        if other is None:
+            hope = "empty" if math.isnan(usual) else "another value"
+        else:
+            hope = {"category": _quote(other), "weekday": other}.get(field.kind, f"about {other}")
+        sentence = f"{name} {'is empty' if own is None else shown} (expected {hope})"
+    return own, other, Breach(kind).label if kind else None, sentence
 
 
 def _quote(text: str) -> str:
@@ -170,7 +177,7 @@ def in_words(field: Field, value: float, written: object) -> str | None:
     return f"{minutes // 60 % 24:02}:{minutes % 60:02}"
 
 
-def _show_expected(field: Field, usual: float, value: float) -> str | None:
+def show_expected(field: Field, usual: float, value: float) -> str | None:
     """The expected value, with just enough digits to show how it differs."""
     if math.isnan(usual):
         return None

@@ -9,6 +9,7 @@ from offbeat.arrays import Details, Floats, Ints, Singles
 from offbeat.breaches import Breach, PixelLimits
 from offbeat.context import Context, Progress
 from offbeat.detectors.base import Reconstructs
+from offbeat.detectors.mapping import PartByPart
 from offbeat.encoders.base import Cells
 from offbeat.encoders.pictures import PictureSchema
 from offbeat.reasons import SCHEMA, Grounds
@@ -30,14 +31,14 @@ def _distances(x: Floats, others: Floats | Singles) -> Floats:
 @stored("lookalikes")
 @dataclass
 class Lookalikes:
-    """Averages of small groups of similar normal pictures; none if the detector reconstructs pictures itself."""
+    """Averages of small groups of similar normal pictures; none if the detector rebuilds or maps pictures."""
 
     averages: Singles | None
 
     @classmethod
     def fit(cls, scorer: Scorer, values: Floats, schema: PictureSchema, context: Context) -> "Lookalikes":
         """For a `scorer` that was fitted on `values`."""
-        if isinstance(scorer.detector, Reconstructs):
+        if isinstance(scorer.detector, Reconstructs | PartByPart):
             return cls(None)
         x = scorer.features.encode(values[context.random().permutation(len(values))[: GROUP_SIZE * MOST_GROUPS]])
         seeds = x[: min(max(len(x) // 4, 1), MOST_GROUPS, MOST_VALUES // x[0].size)]
@@ -56,9 +57,27 @@ def _masks(height: int, width: int) -> Singles:
     return np.asarray(masks.reshape(len(REGIONS), height, width, 1), np.float32)
 
 
+def _hot_spots(heat: Singles) -> list[dict[str, object]]:
+    """The hottest place, and a second one if it is far off and nearly as hot."""
+    down, across = np.meshgrid(*((np.arange(side) + 0.5) / side for side in heat.shape), indexing="ij")
+    above = heat - np.median(heat)
+    spots: list[dict[str, object]] = []
+    left = above.copy()
+    while len(spots) < MOST_NAMED and (not spots or left.max() > 0.85 * above.max()):
+        y, x, height = down.flat[left.argmax()], across.flat[left.argmax()], float(left.max())
+        name = REGIONS[3 * int(3 * y) + int(3 * x)]
+        text = f"{name} is unlike the normal pictures, most at {x:.0%} across and {y:.0%} down"
+        spots.append({"column": name, "value": f"{x:.2f}, {y:.2f}", "contribution": height, "text": text})
+        left[
+            (np.hypot(down - y, across - x) < 0.3)
+            | ((3 * down).astype(int) == int(3 * y)) & ((3 * across).astype(int) == int(3 * x))
+        ] = 0
+    return spots
+
+
 @dataclass(frozen=True)
 class RegionExplainer(Grounds):
-    """Names breaches, or else the ninths of a picture that lower its score most when put back as expected."""
+    """Names breaches, a map's hot spots, or else the ninths that lower the score most when put back."""
 
     schema: PictureSchema
     limits: PixelLimits
@@ -76,6 +95,13 @@ class RegionExplainer(Grounds):
         assert self.examples.averages is not None
         return np.asarray(self.examples.averages[_distances(x, self.examples.averages).argmin(axis=1)])
 
+    def maps(self, cells: Cells, rows: Ints, details: Details) -> Singles:
+        """(n, rows, columns): the detector's own maps, or else each pixel's distance from what was expected."""
+        if "map" in details:
+            return details["map"][rows]
+        x = self.scorer.features.encode(cells.values[rows])
+        return np.asarray(np.sqrt(np.mean((x - self.expected(x)).astype(float) ** 2, axis=3)), np.float32)
+
     def explain(self, cells: Cells, rows: Ints, details: Details, progress: Progress) -> pl.DataFrame:
         """One line for each finding about each of `rows`; `SCHEMA` gives the columns."""
         lines: list[dict[str, object]] = []
@@ -84,7 +110,11 @@ class RegionExplainer(Grounds):
             values = cells.values[rows[part]]
             kinds = self.limits.check(values)
             forced = np.where(self.escalation.forcing(kinds) > 0, kinds, 0)
-            findings = self._findings(self.scorer.features.encode(values))
+            findings = (
+                map(_hot_spots, details["map"][rows[part]])
+                if "map" in details
+                else self._findings(self.scorer.features.encode(values))
+            )
             for row, own, breaches, found in zip(rows[part].tolist(), values, forced.tolist(), findings, strict=True):
                 if kind := next(filter(None, breaches), None):
                     text = self._breach(Breach(kind), own, cells.problems.get(row))

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from offbeat.breaches import Escalation
+from offbeat.breaches import Breach, Escalation
 from offbeat.context import Context, Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import named
@@ -28,6 +28,8 @@ def survey(
     settings: Mapping[str, Any] | None = None,
     ignore: str | Collection[str] = (),
     types: Mapping[str, str] | None = None,
+    time: str | bool | None = None,
+    group: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
     **options: Unpack[ReadOptions],
@@ -38,13 +40,16 @@ def survey(
     table, context = read_table(data, **options), Context(seed=seed, progress=progress)
     if kind_of(table, detector) == "outputs" or getattr(named(detector), "needs_classes", False):
         raise OffbeatError("A classifier needs data that is known to be normal. Use `offbeat fit`.")
-    training = Training.read(table, ignore=ignore, types=types, detector=detector, progress=progress)
+    training = Training.read(
+        table, ignore=ignore, types=types, time=time, group=group, detector=detector, progress=progress
+    )
     template = training.choose("samples" if isinstance(detector, str) and detector == "auto" else detector, settings)
     values, schema, kind = training.values, training.schema, KINDS[training.schema.kind]
     scorer, limits = training.material(template, context).fit(), kind.limits(values, schema.fields)
     scored = scorer.assess(schema.inputs(training.cells, template), progress)
     scores, kinds = scored.scores, limits.check(training.cells.values[:])
-    flagged, unreadable = standing_out(scores), kinds.any(axis=1)  # no other breach can occur among the rows fitted
+    kinds *= kinds == Breach.UNREADABLE  # the limits were drawn around these very rows
+    flagged, unreadable = standing_out(scores), kinds.any(axis=1)
 
     escalation = Escalation.fit(np.zeros_like(kinds[:1]), scores, 0.0)
     scores = escalation.apply(scores, kinds)

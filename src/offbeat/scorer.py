@@ -72,12 +72,20 @@ class Material:
 
     @classmethod
     def of(
-        cls, inputs: Values, rows: Ints, encoder: Callable[[Floats], Encoder], template: Detector, context: Context
+        cls,
+        inputs: Values,
+        rows: Ints,
+        encoder: Callable[[Floats], Encoder],
+        template: Detector,
+        context: Context,
+        *,
+        learns: bool,
     ) -> "Material":
-        """From those `rows` of a schema's `inputs`."""
-        fixed = encoder(inputs[rows[:2]])
-        if fixed.learns:
-            return cls(inputs[:] if len(rows) == len(inputs) else inputs[rows], encoder, template, context)
+        """From those `rows` of a schema's `inputs`, for an `encoder` that `learns` from them or not."""
+        if learns:
+            whole_array = isinstance(inputs, np.ndarray) and len(rows) == len(inputs)
+            return cls(inputs[:] if whole_array else inputs[rows], encoder, template, context)
+        fixed = encoder(np.empty((0, 0)))
         for part in batches(len(rows), fixed.size):
             context.progress("Describing the pictures", part.start, len(rows))
             some = template.describe(fixed.encode(inputs[rows[part]]))

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from offbeat import holdout
 from offbeat.arrays import Floats, Ints
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector, create, named
 from offbeat.encoders.base import Cells
 from offbeat.encoders.classifiers import is_classifier
 from offbeat.encoders.columns import UnscoredColumn, category_keys
+from offbeat.encoders.pictures import PictureSchema
+from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
 from offbeat.kinds import KINDS, AnySchema
@@ -47,6 +50,7 @@ class Training:
         label: Label = None,
         normal: object = None,
         group: str | None = None,
+        time: str | bool | None = None,
         classes: Label = None,
         detector: object = None,
         progress: Progress = silent,
@@ -71,18 +75,21 @@ class Training:
         table, positions = table if kept.all() else table.only(kept), np.flatnonzero(kept)
         _check_count(len(positions), table)
         groups = None
-        if group is not None:
+        if group is not None and not time:
             groups = (
                 category_keys(table.frame[table.column(group)]).fill_null("").rank("dense").cast(pl.Int64).to_numpy()
             )
             ignored.append(group)
         wanted = {str(name): kind for name, kind in (types or {}).items()}
-        kind = kind_of(table, detector)
-        own = {"classifier": detector} if is_classifier(detector) else {}
+        kind = "series" if time else kind_of(table, detector)
+        own: dict[str, object] = {"time": time, "group": group} if time else {}
+        if kind == "outputs" and is_classifier(detector):
+            own = {"classifier": detector}
         schema, cells = KINDS[kind].schema(table, ignored, wanted, progress, **own)
         rows = np.arange(len(positions))
         whole = cls(table, schema, cells, cells.values[:], rows, positions, groups, known, notices)
-        if own:
+        notices += cells.notices
+        if "classifier" in own:
             notices.append(
                 f"The false-alarm rate holds only if the classifier was not trained on these {table.noun}s, "
                 "of which it would be too sure."
@@ -90,8 +97,10 @@ class Training:
         if cells.problems:
             notices.append(f"Learnt nothing from {cells.unreadable()}.")
             _check_count(len(positions) - len(cells.problems), table, f" It has {cells.unreadable()}.")
-            return whole.only(np.delete(whole.rows, list(cells.problems)))
+            whole = whole.only(np.delete(whole.rows, list(cells.problems)))
         notices += _column_notices(schema, whole.values)
+        if isinstance(schema, SeriesSchema):
+            return replace(whole, values=cells.values[rows := schema.settled(cells)], rows=rows)
         return whole
 
     def __post_init__(self) -> None:
@@ -101,14 +110,27 @@ class Training:
     @cached_property
     def keys(self) -> Floats:
         """Rows that are equal where `values` are; for pictures they take a pass over all pixels."""
-        return self.schema.keys(self.values)
+        return self.schema.keys(self.cells, self.rows)
+
+    @property
+    def photographs(self) -> bool:
+        """Whether the items are pictures with much more detail than detectors of whole pictures take in."""
+        schema = self.schema
+        return (
+            isinstance(schema, PictureSchema)
+            and schema.full_height * schema.full_width > 100 * 100
+            and schema.channels in (1, 3)
+        )
 
     def choose(self, detector: object, settings: Mapping[str, Any] | None = None) -> Detector:
         """The unfitted detector that a user's choice stands for on this data."""
         if is_classifier(detector):
             detector = "logits"
-        elif isinstance(detector, str) and detector == "auto" and self.classes:
-            detector = "class-auto" if self.schema.kind == "tables" else "confidence"
+        elif isinstance(detector, str) and detector == "auto":
+            if self.classes:
+                detector = "confidence" if self.schema.kind == "pictures" else "class-auto"
+            elif self.photographs:
+                detector = "patches"
         template = create(detector, settings, self.schema.kind)
         if template.needs_classes and not self.classes:
             raise OffbeatError(
@@ -121,7 +143,23 @@ class Training:
         """The rows, ready for fits of that detector."""
         classes = self.classes.codes[self.rows] if self.classes else None
         inputs, encoder = self.schema.inputs(self.cells, template), partial(self.schema.encoder, template)
-        return Material.of(inputs, self.rows, encoder, template, replace(context, classes=classes))
+        return Material.of(
+            inputs,
+            self.rows,
+            encoder,
+            template,
+            replace(context, classes=classes),
+            learns=self.schema.kind != "pictures",
+        )
+
+    def plan(self, context: Context, *, cross_fit: bool, every_row: bool) -> tuple[holdout.Plan, str]:
+        """Which rows to hold out, and what to call that."""
+        method = "cross-fitting" if cross_fit else "split"
+        if isinstance(self.schema, SeriesSchema):
+            groups = self.cells.line.groups[self.rows]
+            return holdout.by_time(groups, self.schema.lengths[-1], cross_fit=cross_fit), f"{method} by time"
+        plan = holdout.plan(self.keys, self.groups, context.random(), cross_fit=cross_fit, every_row=every_row)
+        return plan, method + ("" if self.groups is None else " by group")
 
     def only(self, rows: Ints) -> "Training":
         """With just these `rows` to fit on."""
@@ -154,8 +192,10 @@ def _column_notices(schema: AnySchema, values: Floats) -> list[str]:
     notices = [
         f'"{column.name}" is carried to the output but not scored: {column.why}. --type overrides this.'
         for column in schema.columns
-        if isinstance(column, UnscoredColumn) and column.why not in ("ignored", "an id")
+        if isinstance(column, UnscoredColumn) and column.why not in ("ignored", "an id", "the time", "the group")
     ]
+    if schema.kind in ("pictures", "outputs"):
+        return notices
     if names := dict.fromkeys(schema.fields[j].column for j in np.flatnonzero(np.isinf(values).any(axis=0))):
         notices.append(f"Some cells in {listing(names)} do not fit their column's type; nothing was learnt from them.")
     return notices

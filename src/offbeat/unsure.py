@@ -18,7 +18,7 @@ from offbeat.storage import stored
 @stored("no-examples")
 @dataclass
 class NoExamples:
-    """Nothing is expected of an item but a clear class."""
+    """For kinds of data whose reasons need no examples of their own."""
 
     averages: None = None
 

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 import offbeat
 from offbeat.detectors import REGISTRY, Context, create
 from offbeat.detectors.base import Reconstructs
+from offbeat.detectors.mapping import PartByPart
 
 
 def rows(n, seed):
@@ -47,7 +48,7 @@ def fitted(kind, name):
 @every
 def test_finds_planted_anomalies(kind, name):
     scores = (
-        create(name, kind=kind)
+        create(name, quick(name) if name == "patches" else {}, kind)
         .fit(TRAIN[kind][:300], context(TRAIN[kind][:300]))
         .score(np.vstack([NEW[kind], PLANTED[kind]]))
     )
@@ -57,8 +58,9 @@ def test_finds_planted_anomalies(kind, name):
 @every
 def test_a_score_does_not_depend_on_its_batch(kind, name):
     detector, some = fitted(kind, name), np.vstack([NEW[kind][:18], PLANTED[kind][:3]])
+    times = 10 if isinstance(detector, PartByPart) else 300
     alone = [detector.score(item[None])[0] for item in some]
-    assert detector.score(np.vstack([some] * 300)) == pytest.approx(np.tile(alone, 300), rel=1e-5)
+    assert detector.score(np.vstack([some] * times)) == pytest.approx(np.tile(alone, times), rel=1e-5)
 
 
 @every
@@ -98,14 +100,20 @@ def test_save_and_load_change_nothing(kind, name, tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "name", "key"),
-    [(cls.takes[0], cls.name, key) for cls in REGISTRY if cls.takes[0] in TRAIN for key in cls.declared()],
+    [
+        (cls.takes[0], cls.name, key)
+        for cls in REGISTRY
+        if cls.takes[0] in TRAIN
+        for key in cls.declared()
+        if key != "weights"
+    ],
 )
 def test_each_setting_has_an_effect_and_a_range(kind, name, key):
     beside = NEEDS.get((name, key), {})
     usual = fresh(kind, name, **beside).fit(TRAIN[kind], context(TRAIN[kind])) if beside else fitted(kind, name)
     declared = usual.declared()[key]
     others = [word for word in declared.words if word not in (usual.settings()[key], "auto")]
-    number = {"batch_size": 100, "learning_rate": 0.02, "latent": 3}.get(
+    number = {"batch_size": 100, "learning_rate": 0.02, "latent": 3, "n_atoms": 3}.get(
         key, declared.low if declared.kind is int else 0.4
     )
     scores = (

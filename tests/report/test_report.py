@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
-from samples import changed, cloud, digits, discs, labelled, payments, scratched
+from samples import changed, cloud, digits, discs, labelled, payments, pump, scratched
 
 import offbeat
 from offbeat import report
@@ -40,6 +40,13 @@ PAGES = {
         settings={"outliers": "gan", "epochs": 50},
     ).examine(labelled()),
     "logits": lambda model: offbeat.fit(cloud(200).to_numpy() * 9, "logits").examine(cloud(50).to_numpy()),
+    "series": lambda model: offbeat.fit(
+        pump(500).with_columns(unit=pl.lit(MARKUP)), time="when", group="unit"
+    ).evaluate(
+        changed(pump(2500)[500:], 900, flow=50.0).with_columns(unit=pl.lit(MARKUP)), np.arange(2000) // 10 == 90
+    ),
+    "quiet series": lambda model: offbeat.fit(pump(500).drop("when"), time=True).examine(pump(1)),
+    "maps": lambda model: offbeat.fit(discs(20, side=48), "sparse-coding").examine(scratched(discs(3, side=48))),
     "markup": lambda model: marked_up(),
     "pictures": lambda model: offbeat.fit(discs(60), "pca").evaluate(
         np.vstack([discs(20, 1), scratched(discs(5, 2))]), [0] * 20 + [1] * 5

@@ -48,7 +48,7 @@ def demo(kind: str, report: Path | None) -> None:
 @shared.detector
 @shared.typing
 @shared.labelling(required=False)
-@shared.group
+@shared.series
 @shared.classes
 @option("--outliers", type=PATH, metavar="DATA", help="Known anomalies, of which a classifier learns to be unsure.")
 @option("--trim", default=0.0, metavar="SHARE", help="Drop this share of the rows, the most out of place.")
@@ -75,10 +75,13 @@ def fit(data: Path, output: Path, **options: Any) -> None:
 @argument("data", type=PATH)
 @shared.results
 @shared.report
+@shared.maps
 @option("--false-alarm-rate", type=float, metavar="SHARE", help="Replaces the model's rate.")
 @option("--fdr", type=float, metavar="SHARE", help="Instead, bound the share of the alarms that are false.")
 @shared.reading
-def detect(model_file: Path, data: Path, output: Path | None, report: Path | None, **options: Any) -> None:
+def detect(
+    model_file: Path, data: Path, output: Path | None, report: Path | None, maps: Path | None, **options: Any
+) -> None:
     """Flag the rows or pictures that differ from normal, with reasons.
 
     Without -o, a terminal gets the top alarms and a pipe gets every row as CSV.
@@ -86,21 +89,24 @@ def detect(model_file: Path, data: Path, output: Path | None, report: Path | Non
     from offbeat.cli import deliver
 
     deliver.check_outputs([report], [model_file, data], output)
+    deliver.check_maps(maps, data)
     model = offbeat.load(model_file)
     with progress() as watch:
         found = model.examine(data, progress=watch, **options)
-    deliver.results(found, output, report)
+    deliver.results(found, output, report, maps)
 
 
 @app.command()
 @argument("data", type=PATH)
 @shared.results
 @shared.report
+@shared.maps
 @option("--top", type=int, metavar="N", help="Flag the N oddest rows.")
+@shared.series
 @shared.detector
 @shared.typing
 @shared.reading
-def scan(data: Path, output: Path | None, report: Path | None, **options: Any) -> None:
+def scan(data: Path, output: Path | None, report: Path | None, maps: Path | None, **options: Any) -> None:
     """Rank the odd rows or pictures in data that may not be clean.
 
     No false-alarm rate is promised. Rows are flagged if their scores lie beyond a far fence or above a
@@ -109,9 +115,10 @@ def scan(data: Path, output: Path | None, report: Path | None, **options: Any) -
     from offbeat.cli import deliver
 
     deliver.check_outputs([report], [data], output)
+    deliver.check_maps(maps, data)
     with progress() as watch:
         found = offbeat.survey(data, progress=watch, **options)
-    deliver.results(found, output, report)
+    deliver.results(found, output, report, maps)
 
 
 @app.command()

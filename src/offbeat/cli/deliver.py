@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from offbeat.cli.show import alarm_lines, out
-from offbeat.cli.terminal import note, say
+from offbeat.cli.terminal import note, progress, say
 from offbeat.detection import Detection
 from offbeat.errors import OffbeatError
 from offbeat.io.atomic import check_target
@@ -39,10 +39,29 @@ def page(result: "Result", path: Path | None) -> None:
         say(f"Wrote {path}.")
 
 
-def results(found: Detection, output: Path | None, report: Path | None) -> None:
+def check_maps(folder: Path | None, *inputs: Path | None) -> None:
+    """Refuse a bad folder for heat maps before the work starts."""
+    if folder:
+        from offbeat.report.overlays import check_folder
+
+        check_folder(folder, *filter(None, inputs))
+
+
+def heat_maps(found: Detection, folder: Path | None) -> None:
+    """Write the heat maps, if they were asked for."""
+    if folder:
+        from offbeat.report import save_maps
+
+        with progress() as watch:
+            written = save_maps(found, folder, watch)
+        say(f"Wrote {len(written):,} heat map(s) in {folder}.")
+
+
+def results(found: Detection, output: Path | None, report: Path | None, maps: Path | None) -> None:
     """Write the results: to a file, as CSV into a pipe, or as the top alarms on a terminal."""
+    heat_maps(found, maps)
     full = beside(found.table.frame, found.results)
-    if str(output) == "-" or not (output or report or sys.stdout.isatty()):
+    if str(output) == "-" or not (output or report or maps or sys.stdout.isatty()):
         try:
             write_delimited(full, sys.stdout.buffer)
             sys.stdout.flush()
@@ -50,7 +69,7 @@ def results(found: Detection, output: Path | None, report: Path | None) -> None:
             if "Broken pipe" not in str(error):
                 raise OffbeatError(f"Cannot write the results: {error}.") from error
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has had enough
-        say(found.verdict())
+        say(found.verdict(), *(alarm_lines(found) if found.cells.timeline else []))
     else:
         if output:
             write_table(full, output, found.cells.plain_numbers)

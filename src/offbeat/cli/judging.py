@@ -20,16 +20,22 @@ from offbeat.cli.terminal import columns, note, progress, say
 @shared.costs
 @shared.as_json
 @shared.report
+@shared.maps
+@option("--masks", type=PATH, metavar="DIR", help="Pictures that mark each anomaly's defects; adds pixel AUROC.")
 @shared.reading
-def evaluate(model_file: Path, labelled: Path, as_json: bool, report: Path | None, **options: Any) -> None:
+def evaluate(
+    model_file: Path, labelled: Path, as_json: bool, report: Path | None, maps: Path | None, **options: Any
+) -> None:
     """Measure a model on labelled rows."""
     from offbeat.cli import deliver, show
 
     deliver.check_outputs([report], [model_file, labelled])
+    deliver.check_maps(maps, labelled, options["masks"])
     model = offbeat.load(model_file)
     with progress() as watch:
         evaluation = model.evaluate(labelled, progress=watch, **options)
     deliver.page(evaluation, report)
+    deliver.heat_maps(evaluation.detection, maps)
     show.out(
         *(json.dumps(evaluation.to_dict(), indent=2).splitlines() if as_json else show.evaluation_lines(evaluation))
     )
@@ -91,7 +97,7 @@ def calibrate(model_file: Path, recent_normal: Path, output: Path, **options: An
 )
 @shared.costs
 @shared.rate
-@shared.group
+@shared.series
 @shared.classes
 @shared.typing
 @shared.as_json

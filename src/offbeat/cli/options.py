@@ -40,6 +40,7 @@ results = option(
     help="Where to write every row. The suffix picks the format; - is CSV on standard output.",
 )  # fmt: skip
 
+maps = option("--maps", type=PATH, metavar="DIR", help="Also write each picture with its heat map over it.")
 report = option("--report", type=PATH, metavar="PAGE.html", help="Also write a self-contained page.")
 
 
@@ -63,7 +64,10 @@ def labelling(*, required: bool) -> Callable[[F], F]:
 rate = option(
     "--false-alarm-rate", default=0.01, show_default=True, metavar="SHARE", help="Of normal rows, to be flagged."
 )
-group = option("--group", metavar="COL", help="Hold out a customer's or machine's rows together; not scored.")
+series = _together(
+    option("--time", metavar="COL", help="The time column, which makes the table a series."),
+    option("--group", metavar="COL", help="Keeps machines' series apart, or holds out a customer's rows together."),
+)
 classes = option("--classes", metavar="COL", help="The class of each normal row; for sub-folders, folder.")
 costs = _together(
     option("--cost-miss", type=float, metavar="X", help="What a missed anomaly costs."),

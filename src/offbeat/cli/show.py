@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from offbeat.calibration import amount, percent
 from offbeat.cli.terminal import columns, printable
 from offbeat.detection import Detection
@@ -32,23 +34,23 @@ def info_lines(model: Model) -> list[str]:
     info = model.info()
     settings = ", ".join(f"{key}={value}" for key, value in info["settings"].items())
     low, high = info["rate_interval_90"]
+    method, _, by = info["calibration"].partition(" by ")
     how = {
         "cross-fitting": "cross-fitting, then a final fit on all the data (approximate)",
         "split": "a split; the calibrated fit is the one in this file",
         "recent data": "the fit in this file, on recent normal data",
-    }[info["calibration"].removesuffix(" by group")] + "; groups were held out whole" * info["calibration"].endswith(
-        "group"
-    )
+    }[method] + {"": "", "group": "; groups were held out whole", "time": "; later stretches were held out"}[by]
     asked = "asked" if model.tuning is None else "expected"
     noun = model.calibration.noun
     if held := info["training_rows_held"]:
-        rows = f"yes, {held:,} {noun}s, which can be recovered wholly or in outline: guard this file like the data"
+        rows = f"yes, {held:,} {noun}s or parts, which can be recovered wholly or in outline: guard it like the data"
     else:
         summaries = "ranges, category names" if info["columns"] else "the pixels' range"
         rows = f"no; it holds {summaries} and {info['group_averages_held']:,} averages of small groups of {noun}s"
     facts = [
         ("Detector", f"{info['detector']} ({settings})"),
         ("Trained on", f"{info['training_rows']:,} {info['data']}, seed {info['seed']}"),
+        *[("Needs weights", f"SHA-256 {info['weights_sha256']}")] * bool(info["weights_sha256"]),
         *[("Classes", listing(map(str, model.classes), 20))] * bool(model.classes),
         ("False-alarm rate", f"{percent(info['false_alarm_rate'])} {asked}"),
         ("Threshold", f"{info['threshold']:.6g}, {info['threshold_origin']}"),
@@ -64,8 +66,22 @@ def info_lines(model: Model) -> list[str]:
     return [*columns(facts, indent=""), "", *column_lines(model), *notes]
 
 
+def incident_lines(incidents: pl.DataFrame, most: int = 10) -> list[str]:
+    """The strongest incidents, in order of time."""
+    top = incidents.with_row_index().top_k(most, by="peak_score").sort("index")
+    names = [name for name in ("group", "start", "end", "peak") if name in top]
+    rows = [
+        (*(one[name] for name in names), f"{one['peak_score']:.4g}", ", ".join(one["sensors"] or []), one["reason"])
+        for one in top.iter_rows(named=True)
+    ]
+    rest = [f"  and {len(incidents) - most:,} weaker incident(s)"] * (len(incidents) > most)
+    return [*columns([(*names, "score", "sensors", "at the peak"), *rows]), *rest]
+
+
 def alarm_lines(found: Detection, most: int = 10) -> list[str]:
     """The highest-scoring rows with their reasons; rows are counted from 1."""
+    if found.cells.timeline and len(found.incidents):
+        return incident_lines(found.incidents, most)
     rows = [
         (found.table.name(row), f"{score:.4g}", ("yes" if flagged else "no") if p is None else f"{p:.2g}", reason)
         for row, score, p, flagged, reason in found.top(most).iter_rows()

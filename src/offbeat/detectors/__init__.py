@@ -18,30 +18,36 @@ from offbeat.detectors.neural.autoencoder import DCAE, AutoEncoder, SparseAutoEn
 from offbeat.detectors.neural.capsule import Capsule
 from offbeat.detectors.neural.confidence import Confidence
 from offbeat.detectors.neural.deep_svdd import DeepSVDD
+from offbeat.detectors.neural.seq2seq import Seq2Seq
 from offbeat.detectors.neural.vae import VAE
 from offbeat.detectors.neural.vae_svdd import VAESVDD
 from offbeat.detectors.ocsvm import OneClassSVM
+from offbeat.detectors.patches import Patches
 from offbeat.detectors.pca import PCA
 from offbeat.detectors.picture_auto import PictureAuto
 from offbeat.detectors.samples import Samples
+from offbeat.detectors.series_auto import SeriesAuto
+from offbeat.detectors.sparse_coding import SparseCoding
 from offbeat.errors import OffbeatError, choices
 
 __all__ = [
     "DCAE", "KNN", "LOF", "PCA", "REGISTRY", "VAE", "VAESVDD", "AnoGAN", "Auto", "AutoEncoder", "Capsule", "ClassAuto",
     "Confidence", "Context", "DeepSVDD", "Detector", "Gaussian", "IsolationForest", "Logits", "OneClassSVM",
-    "PictureAuto", "Samples", "SparseAutoEncoder", "create",
+    "Patches", "PictureAuto", "Samples", "Seq2Seq", "SeriesAuto",
+    "SparseAutoEncoder", "SparseCoding", "create",
 ]  # fmt: skip
 
 #: Every detector. Two share a name only if they take different kinds of data.
 REGISTRY: tuple[type[Detector], ...] = (
-    Auto, PictureAuto, ClassAuto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM, Samples,
+    Auto, PictureAuto, SeriesAuto, ClassAuto, Gaussian, PCA, IsolationForest, KNN, LOF, OneClassSVM, Samples,
     AutoEncoder, SparseAutoEncoder, DCAE, VAE, DeepSVDD, VAESVDD, AnoGAN, Confidence, Capsule, Logits,
+    Patches, SparseCoding, Seq2Seq,
 )  # fmt: skip
 
 
 def taking(kind: str) -> dict[str, type[Detector]]:
     """The detectors for a kind of data, such as "tables" or "pictures", by name."""
-    return {cls.name: cls for cls in REGISTRY if kind in cls.takes}
+    return {cls.name: cls for cls in REGISTRY if cls.accepts(kind)}
 
 
 def named(detector: object) -> object:

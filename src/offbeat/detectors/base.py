@@ -106,7 +106,7 @@ class Detector(ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str]  # when to choose it
-    takes: ClassVar[tuple[str, ...]] = ("tables", "pictures")  # or "outputs" of a classifier
+    takes: ClassVar[tuple[str, ...]] = ("tables", "pictures")  # or "series", or "outputs" of a classifier
     needs_classes: ClassVar[bool] = False
     takes_outliers: ClassVar[bool] = False
     most_values: ClassVar[int] = 3 * 32 * 32  # a model shrinks pictures to this many pixels x channels
@@ -120,6 +120,16 @@ class Detector(ABC):
     def on_pictures(self) -> bool:
         """Whether it was fitted on pictures."""
         return len(self.shape) > 1
+
+    @property
+    def lags(self) -> int:
+        """How many last values of a series it reads; 0 if it takes summaries."""
+        return 0
+
+    @classmethod
+    def accepts(cls, kind: str) -> bool:
+        """Whether it takes that kind of data. A detector for tables takes a series' windows too."""
+        return kind in cls.takes or (kind == "series" and "tables" in cls.takes)
 
     @classmethod
     def declared(cls) -> dict[str, Setting]:
@@ -140,16 +150,19 @@ class Detector(ABC):
 
     def check_kind(self, kind: str) -> None:
         """Refuse a kind of data that it does not take."""
-        if kind not in self.takes:
-            raise OffbeatError(f'The detector "{self.name}" takes {" and ".join(self.takes)}, not {kind}.')
+        if not self.accepts(kind):
+            advice = " Name the time column with --time." * (self.takes == ("series",) and kind == "tables")
+            raise OffbeatError(f'The detector "{self.name}" takes {" and ".join(self.takes)}, not {kind}.{advice}')
 
     def describe(self, x: ArrayLike | Described) -> Described:
         """The part of fitting and scoring that learns nothing, so that several fits can share it."""
         if isinstance(x, Described):
             return x
         items = _checked(x)
-        if items.ndim > 2 or self.takes == ("pictures",):
-            self.check_kind("pictures" if items.ndim > 2 else "tables")
+        if items.ndim > 2:
+            self.check_kind("pictures")
+        elif self.takes == ("pictures",):
+            raise OffbeatError(f'The detector "{self.name}" takes pictures, not tables; got the shape {items.shape}.')
         return Described(list(items.shape[1:]), self._rows(items) if len(items) else np.empty((0, 0)))
 
     def fit(self, x: ArrayLike | Described, context: Context | None = None) -> Self:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol
 import polars as pl
 
 from offbeat.arrays import Floats
+from offbeat.encoders.timeline import Timeline
 from offbeat.io.table import Table
 
 
@@ -25,6 +26,14 @@ class Cells:
     written: dict[str, pl.Series] = field(default_factory=dict)  # the cells as given, by the schema's column name
     plain_numbers: list[str] = field(default_factory=list)  # the table's columns of numbers with a decimal point
     problems: dict[int, str] = field(default_factory=dict)  # items that are wholly unreadable, and why
+    timeline: Timeline | None = None
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def line(self) -> Timeline:
+        """The `timeline` of a series."""
+        assert self.timeline is not None
+        return self.timeline
 
     def unreadable(self) -> str:
         """Those items in words."""
@@ -37,11 +46,13 @@ class Needs(Protocol):
 
     most_values: ClassVar[int]
 
+    @property
+    def lags(self) -> int:
+        """How many last values of a series it reads; 0 if it takes summaries."""
+
 
 class Encoder(Protocol):
     """Turns rows of a schema's inputs into the array that a detector takes."""
-
-    learns: ClassVar[bool]  # from the training items, so that held-out ones must be kept from it
 
     @property
     def size(self) -> int:

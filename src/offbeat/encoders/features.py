@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -40,8 +39,6 @@ class Features:
 
     The features are the numbers, then the marks, then one block for each other field.
     """
-
-    learns: ClassVar[bool] = True
 
     numbers: Ints  # positions among the fields
     mean: Floats

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from offbeat.arrays import Floats
+from offbeat.arrays import Floats, Ints
 from offbeat.context import Progress
 from offbeat.encoders import classifiers
 from offbeat.encoders.base import Cells, Needs, Values
@@ -75,9 +75,9 @@ class OutputSchema:
         """What is scored, in words."""
         return f"{'rows' if self.table else 'pictures'}, by a classifier's outputs for {len(self.labels)} classes"
 
-    def keys(self, values: Floats) -> Floats:
+    def keys(self, cells: Cells, rows: Ints) -> Floats:
         """Rows that are equal where the items are."""
-        return values
+        return np.asarray(cells.values[:] if len(rows) == len(cells.values) else cells.values[rows])
 
     def inputs(self, cells: Cells, detector: Needs) -> Values:
         """What the encoder takes."""
@@ -146,7 +146,6 @@ def _with_gaps(parts: list[Floats], problems: dict[int, str], table: Table) -> F
 class Unchanged:
     """Passes outputs on. Those of an unreadable item are taken to favour no class."""
 
-    learns: ClassVar[bool] = True
     zeros: ClassVar[None] = None
 
     size: int

@@ -110,7 +110,7 @@ class PictureSchema:
     def describe(self) -> str:
         """What is scored, in words."""
         colour = {1: "grey", 3: "colour"}.get(self.channels, f"{self.channels}-channel")
-        return f"{colour} pictures, read at {self.width} x {self.height} pixels"
+        return f"{colour} pictures of about {self.full_width} x {self.full_height} pixels"
 
     def read(self, table: Table) -> Cells:
         """Values that are decoded when they are asked for."""
@@ -126,14 +126,13 @@ class PictureSchema:
         """Rows of values as (n, height, width, channels)."""
         return values[:, :-1].reshape(-1, self.height, self.width, self.channels).astype(np.float32, copy=False)
 
-    def for_display(self, side: int) -> "PictureSchema":
-        """In colour, and with the area of `side` pixels each way if the training pictures had that many."""
-        height, width = fitted_size(self.full_height, self.full_width, side * side)
+    def for_display(self, height: int, width: int) -> "PictureSchema":
+        """At that size, and in colour."""
         return replace(self, height=height, width=width, channels=3 if self.channels == 1 else self.channels)
 
-    def keys(self, values: Floats) -> Floats:
+    def keys(self, cells: Cells, rows: Ints) -> Floats:
         """Short rows that are equal where the pictures are."""
-        digests = b"".join(hashlib.sha256(row.tobytes()).digest()[:12] for row in values)
+        digests = b"".join(hashlib.sha256(cells.values[row].tobytes()).digest()[:12] for row in rows)
         return np.frombuffer(digests, np.uint32).reshape(-1, 3).astype(float)
 
     def _for(self, detector: Needs) -> "PictureSchema":
@@ -245,7 +244,6 @@ class Decoded:
 class Pixels:
     """Rows of values as pictures that are small enough for the detector, and always finite."""
 
-    learns: ClassVar[bool] = False
     zeros: ClassVar[None] = None
 
     schema: PictureSchema

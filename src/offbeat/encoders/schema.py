@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from offbeat.arrays import Floats
+from offbeat.arrays import Floats, Ints
 from offbeat.context import Progress
 from offbeat.encoders.base import Cells, Needs, Values
 from offbeat.encoders.columns import Column, Field, NumberColumn, Spelling, UnscoredColumn
@@ -79,9 +79,9 @@ class Schema:
         """What is scored, in words."""
         return f"rows of {len(self.scored)} columns"
 
-    def keys(self, values: Floats) -> Floats:
+    def keys(self, cells: Cells, rows: Ints) -> Floats:
         """Rows that are equal where the items are."""
-        return values
+        return np.asarray(cells.values[:] if len(rows) == len(cells.values) else cells.values[rows])
 
     def inputs(self, cells: Cells, detector: Needs) -> Values:
         """What the encoder takes."""

@@ -1,17 +1,18 @@
 """`offbeat.compare`: several detectors and settings, on the same rows and the same splits."""
 
 import itertools
-import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from time import perf_counter
 from typing import Any, Unpack
 
 import polars as pl
 
 from offbeat.calibration import amount, check_rate
 from offbeat.context import Context, Progress, silent
-from offbeat.detectors import Detector, check_settings, taking
+from offbeat.detectors import Detector, Patches, check_settings, taking
+from offbeat.detectors.mapping import PartByPart
 from offbeat.detectors.neural.base import Neural
 from offbeat.errors import OffbeatError
 from offbeat.evaluation.judging import Evaluation, Labelled, evaluate, tune
@@ -141,6 +142,7 @@ def compare(
     ignore: str | Collection[str] = (),
     types: Mapping[str, str] | None = None,
     group: str | None = None,
+    time: str | bool | None = None,
     classes: Label = None,
     seed: int = 0,
     progress: Progress = silent,
@@ -170,10 +172,11 @@ def compare(
             own = None
     training = Training.read(
         table, ignore=ignore, types=types, label=own, normal=normal if own else None, group=group, classes=classes,
-        progress=progress,
+        time=time, progress=progress,
     )  # fmt: skip
     schema, known = training.schema, training.classes.names if training.classes else []
-    usual = [name for name, cls in taking(schema.kind).items() if not issubclass(cls, Neural)]
+    slow = (Neural, Patches) if training.photographs else (Neural, PartByPart)
+    usual = [name for name, cls in taking(schema.kind).items() if not (issubclass(cls, slow) or cls.needs_classes)]
     candidates = _candidates(
         [detectors] if isinstance(detectors, str | Detector) else detectors or usual, grid or {}, training
     )
@@ -192,11 +195,11 @@ def compare(
             "settings": ", ".join(f"{k}={v}" for k, v in changed.items()),
         }
         try:
-            start, detector = time.perf_counter(), template.configured(settings)
+            start, detector = perf_counter(), template.configured(settings)
             changed = {key: detector.settings()[key] for key in changed}
             model = fit_training(training, training.material(detector, context), rate, screen=False)
             curve = Curve(model.assess(test.cells).scores, test.labels.anomalous, costs)
-            line["seconds"] = time.perf_counter() - start
+            line["seconds"] = perf_counter() - start
             model = model if cost_miss is None else tune(model, curve)
             line |= curve.at(model.threshold) | {
                 "average_precision": curve.average_precision()[0],

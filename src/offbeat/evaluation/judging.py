@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from offbeat.calibration import Tuning, amount, percent
 from offbeat.context import Progress, silent
 from offbeat.detection import Detection, sentences
 from offbeat.encoders.base import Cells
+from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError
+from offbeat.evaluation.masks import pixel_auroc
 from offbeat.evaluation.metrics import Costs as Costs
 from offbeat.evaluation.metrics import Curve
+from offbeat.incidents import alarm_spans, spans
 from offbeat.io.table import Table
 from offbeat.kinds import AnySchema
 from offbeat.labels import Label, Labels
@@ -69,6 +73,12 @@ class Evaluation:
     false_alarm_rate: float
     promised_false_alarm_rate: float
     cost: float | None = None
+    incidents: int | None = None  # in a series: runs of rows that are labelled as anomalies
+    incidents_caught: int | None = None  # with an alarm inside
+    false_incidents: int | None = None  # runs of alarms with no anomaly inside
+    delay_rows: float | None = None  # the median, from a caught incident's start to its first alarm
+    delay_seconds: float | None = None
+    pixel_auroc: float | None  # with masks
     class_accuracy: float | None  # on the normal rows, if the labels name a classifier's classes
     prevalence: float  # that precision, F1 and cost assume
     by_type: list[dict[str, Any]] = field(repr=False)  # label, rows, caught, recall; if there are several
@@ -107,6 +117,16 @@ class Evaluation:
             ("AUROC", f"{self.auroc:.3f}", between(self.auroc_interval)),
             ("Average precision", f"{self.average_precision:.3f}", between(self.average_precision_interval)),
         ]
+        if self.incidents is not None:
+            rows.append(
+                ("Incidents caught", f"{self.incidents_caught:,} of {self.incidents:,}", "have an alarm inside")
+            )
+            rows.append(("False incidents", f"{self.false_incidents:,}", "have no anomaly inside"))
+        if self.delay_rows is not None:
+            timed = "" if self.delay_seconds is None else f", or {self.delay_seconds:,.6g} seconds"
+            rows.append(("Delay", f"{self.delay_rows:,g} rows", f"to the first alarm (median){timed}"))
+        if self.pixel_auroc is not None:
+            rows.append(("Pixel AUROC", f"{self.pixel_auroc:.3f}", "of the heat maps against the masks"))
         if self.class_accuracy is not None:
             rows.append(("Class accuracy", percent(self.class_accuracy), "of the known classes are named rightly"))
         if self.cost is not None:
@@ -121,7 +141,9 @@ def _highest(scores: Floats, among: Bools) -> Ints:
     return rows[np.argsort(-scores[rows], kind="stable")[:WORST]]
 
 
-def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = silent) -> Evaluation:
+def evaluate(
+    model: Model, data: Labelled, costs: Costs, progress: Progress = silent, masks: str | PathLike[str] | None = None
+) -> Evaluation:
     """See `Model.evaluate`."""
     scored, labels = model.assess(data.cells, progress), data.labels
     scores = scored.scores
@@ -170,17 +192,35 @@ def evaluate(model: Model, data: Labelled, costs: Costs, progress: Progress = si
         average_precision_interval=precision_interval,
         threshold=model.threshold,
         promised_false_alarm_rate=model.promised_rate,
+        pixel_auroc=None if masks is None else pixel_auroc(detection, labels.anomalous, masks, progress),
         class_accuracy=accuracy,
         prevalence=curve.prevalence,
         by_type=by_type.to_dicts() if len(by_type) > 1 else [],
         worst_misses=described(misses),
         worst_false_alarms=described(false_alarms),
-        notices=[*data.table.notices, *filter(None, [unreadable, shift, _scarcity(curve)])],
+        notices=[*data.table.notices, *data.cells.notices, *filter(None, [unreadable, shift, _scarcity(curve)])],
         curve=curve,
         detection=detection,
         labels=labels,
         **outcome,
+        **(_by_incident(model.schema, detection, labels) if isinstance(model.schema, SeriesSchema) else {}),
     )
+
+
+def _by_incident(schema: SeriesSchema, found: Detection, labels: Labels) -> dict[str, Any]:
+    line = found.cells.line
+    real = spans(replace(line, stretches=line.groups), labels.anomalous, 0)  # a gap does not end an anomaly
+    caught = [(rows, int(found.flagged[rows].argmax())) for rows in real if found.flagged[rows].any()]
+    seconds = [line.times[rows[first]] - line.times[rows[0]] for rows, first in caught]
+    return {
+        "incidents": len(real),
+        "incidents_caught": len(caught),
+        "false_incidents": sum(
+            not labels.anomalous[rows].any() for rows in alarm_spans(schema, found.cells, found.flagged)
+        ),
+        "delay_rows": float(np.median([first for _, first in caught])) if caught else None,
+        "delay_seconds": float(np.median(seconds)) if caught and schema.clock.form in ("dates", "times") else None,
+    }
 
 
 def _scarcity(curve: Curve) -> str | None:

@@ -28,7 +28,7 @@ def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None
         table.named = list(data.columns) != list(range(data.shape[1]))
         names = distinct_names(map(str, data.columns))
         table.frame = pl.DataFrame(
-            [_from_pandas(column).alias(n) for n, (_, column) in zip(names, data.items(), strict=True)]
+            [from_pandas(column).alias(n) for n, (_, column) in zip(names, data.items(), strict=True)]
         )
     elif isinstance(data, pl.DataFrame | pl.LazyFrame):
         table.frame = data if isinstance(data, pl.DataFrame) else data.collect()
@@ -107,7 +107,7 @@ def _text(value: object) -> str:
     return text.encode(errors="replace").decode()  # without lone surrogates
 
 
-def _from_pandas(column: Any) -> pl.Series:
+def from_pandas(column: Any) -> pl.Series:
     """Convert without PyArrow, which pandas does not require."""
     if zone := getattr(column.dtype, "tz", None):
         instants = _from_values(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")

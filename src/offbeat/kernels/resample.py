@@ -1,6 +1,6 @@
-"""Shrinking pictures, as one matrix product along each side."""
+"""Resizing pictures, as one matrix product along each side."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -16,8 +16,11 @@ def bell_weights(side: int, cells: int) -> Singles:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
-@cache
+@lru_cache(maxsize=64)
 def _area_weights(side: int, cells: int) -> Singles:
+    if cells > side:  # straight lines between the old pixels
+        places = np.clip((np.arange(cells)[:, None] + 0.5) * side / cells - 0.5, 0, side - 1)
+        return np.asarray(np.maximum(1 - np.abs(places - np.arange(side)), 0), np.float32)
     edges = np.arange(cells + 1)[:, None] * side / cells
     return np.asarray(np.diff(np.clip(edges - np.arange(side), 0, 1), axis=0) * cells / side, np.float32)
 
@@ -33,6 +36,16 @@ def resized(pictures: Singles, height: int, width: int) -> Singles:
         return pictures
     short = _area_weights(rows, height) @ pictures.reshape(n, rows, columns * channels)
     return np.asarray(_area_weights(columns, width) @ short.reshape(n, height, columns, channels))
+
+
+def enlarged(grid: Singles, height: int, width: int) -> Singles:
+    """A map (rows, columns) at another size, blurred by half a cell."""
+
+    def weights(cells: int, side: int) -> Singles:
+        bells = np.exp(-2 * ((np.arange(side)[:, None] + 0.5) * cells / side - 0.5 - np.arange(cells)) ** 2)
+        return np.asarray(np.where(bells > 1e-9, bells, 0) / bells.sum(axis=1, keepdims=True), np.float32)
+
+    return weights(grid.shape[0], height) @ grid @ weights(grid.shape[1], width).T
 
 
 def fitted_size(height: float, width: float, most_pixels: int) -> tuple[int, int]:

@@ -10,7 +10,8 @@ from offbeat.detectors.base import Generates
 from offbeat.encoders.features import Features
 from offbeat.reasons import Explainer, in_words
 from offbeat.regions import RegionExplainer
-from offbeat.report.galleries import png, thumbnails
+from offbeat.report.galleries import SIDE, png
+from offbeat.report.overlays import toned
 
 SHOWN, SURE, MOST_COLUMNS = 12, 0.9, 8
 
@@ -20,7 +21,7 @@ def overconfident(found: Detection, unknown: Bools) -> dict[str, Any]:
     confidence = found.results["confidence"].fill_null(0).to_numpy()
     rows = np.flatnonzero(unknown & (confidence > SURE))
     worst = rows[np.argsort(-confidence[rows], kind="stable")[:SHOWN]]
-    pictures = thumbnails(found, worst) if isinstance(found.explainer, RegionExplainer) else [None] * len(worst)
+    pictures = [png(toned(found, row, SIDE)) if isinstance(found.explainer, RegionExplainer) else None for row in worst]
     items = [
         found.results.row(row, named=True) | {"row": row, "name": found.table.name(row), "png": picture}
         for row, picture in zip(worst.tolist(), pictures, strict=True)

@@ -1,4 +1,4 @@
-"""The most and least anomalous pictures, beside what was expected of them."""
+"""The most and least anomalous pictures, with where they differ."""
 
 import base64
 import io
@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 import matplotlib
 import numpy as np
-from PIL import Image
 
 from offbeat.arrays import Floats, Ints, Singles
 from offbeat.calibration import percent
 from offbeat.detection import Detection, sentences
 from offbeat.detectors.base import Reconstructs
-from offbeat.encoders.pictures import Decoded, Pixels
 from offbeat.regions import RegionExplainer
+from offbeat.report.overlays import image, overlay, toned
 
-SIDE = 160  # pixels, at most, of a picture on the page
+SIDE = 200  # pixels, at most, of a picture on the page
 
 
 @dataclass(frozen=True)
@@ -33,17 +32,29 @@ class Exhibit:
 
 
 def png(x: Singles | Floats) -> str:
-    """From values of 0 to 1. Of other channels than red, green and blue, it shows the mean."""
-    levels = (np.clip(x if x.shape[2] == 3 else x.mean(axis=2), 0, 1) * 255).round().astype(np.uint8)
-    Image.fromarray(levels).save(file := io.BytesIO(), "PNG")
+    """Values of 0 to 1 as a base64 PNG file, shrunk if they are large."""
+    picture = image(x)
+    picture.thumbnail((SIDE, SIDE))
+    picture.save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()
 
 
-def thumbnails(found: Detection, rows: Ints) -> list[str]:
-    """Those pictures, as base64 PNG files."""
-    assert isinstance(found.explainer, RegionExplainer)
-    larger, (low, span) = found.explainer.schema.for_display(SIDE), found.explainer.tones()
-    return [png((x - low) / span) for x in np.nan_to_num(larger.pictures(Decoded(found.table, larger)[rows]))]
+def _views(found: Detection, rows: Ints, count: int) -> list[list[tuple[str, str]]]:
+    """All heat maps share one colour scale, which the first `count` of `rows` set."""
+    explainer, heats = found.explainer, np.array([*found.coarse_maps(rows)])
+    assert isinstance(explainer, RegionExplainer)
+    shown = {i: toned(found, row, SIDE) for i, row in enumerate(rows.tolist()) if row not in found.cells.problems}
+    if "map" in found.details:
+        others = {i: [("Where", png(overlay(found, picture, heats[i])))] for i, picture in shown.items()}
+    else:
+        (low, span), expected = (
+            explainer.tones(),
+            explainer.expected(explainer.scorer.features.encode(found.cells.values[rows])),
+        )
+        colours = matplotlib.colormaps["inferno"](heats / (min(np.quantile(heats[:count], 0.999), span) or 1))[..., :3]
+        caption = "Rebuilt" if isinstance(explainer.scorer.detector, Reconstructs) else "Expected"
+        others = {i: [(caption, png((expected[i] - low) / span)), ("Difference", png(colours[i]))] for i in shown}
+    return [[("Picture", png(shown[i])), *others[i]] if i in shown else [] for i in range(len(rows))]
 
 
 def _guess(found: Detection, row: int) -> str:
@@ -53,25 +64,12 @@ def _guess(found: Detection, row: int) -> str:
 
 
 def galleries(found: Detection, most: int) -> dict[str, list[Exhibit]]:
-    """By title. All error maps share one colour scale."""
-    explainer, encoder = found.explainer, found.explainer.scorer.features
-    assert isinstance(explainer, RegionExplainer)
-    assert isinstance(encoder, Pixels)
+    """By title."""
     order = np.argsort(-found.scores, kind="stable")
     count = min(most, -(-len(order) // 2))
     rows = np.concatenate([order[:count], order[count:][::-1][:count]])
-
-    x = encoder.encode(found.cells.values[rows])
-    expected = explainer.expected(x)
-    errors = np.sqrt(np.mean((x - expected).astype(float) ** 2, axis=3))
-    low, span = explainer.tones()
-    heat = matplotlib.colormaps["inferno"](errors / (min(np.quantile(errors[:count], 0.999), span) or 1))[..., :3]
-
-    shown = thumbnails(found, rows)
-    caption = "Rebuilt" if isinstance(explainer.scorer.detector, Reconstructs) else "Expected"
     reasons, exhibits = sentences(found.explanation, len(order)), []
-    for i, row in enumerate(rows.tolist()):
-        views = [("Picture", shown[i]), (caption, png((expected[i] - low) / span)), ("Difference", png(heat[i]))]
+    for row, views in zip(rows.tolist(), _views(found, rows, count), strict=True):
         exhibits.append(
             Exhibit(
                 row=row,
@@ -81,7 +79,7 @@ def galleries(found: Detection, most: int) -> dict[str, list[Exhibit]]:
                 flagged=bool(found.flagged[row]),
                 reason=reasons[row],
                 guess=_guess(found, row),
-                views=[] if row in found.cells.problems else views,
+                views=views,
             )
         )
     return {"The most anomalous pictures": exhibits[:count], "The least anomalous pictures": exhibits[count:]}

@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from offbeat import __version__
@@ -22,9 +23,10 @@ from offbeat.regions import RegionExplainer
 from offbeat.report import classes, plots
 from offbeat.report.alarms import top_alarms
 from offbeat.report.galleries import galleries
+from offbeat.report.timelines import series
 
 Result = Detection | Evaluation | Comparison
-ALARMS, EXHIBITS = 10, 9
+ALARMS, EXHIBITS, INCIDENTS, MACHINES = 10, 9, 20, 4
 
 
 def _plot(title: str, caption: str, figure: Figure) -> dict[str, str]:
@@ -34,6 +36,22 @@ def _plot(title: str, caption: str, figure: Figure) -> dict[str, str]:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return {"title": title, "caption": caption, "svg": base64.b64encode(file.getvalue()).decode()}
+
+
+def _of_series(found: Detection, evaluation: Evaluation | None) -> dict[str, Any]:
+    """The machines with the highest scores, and the strongest incidents in order of time."""
+    line, anomalous = found.cells.line, evaluation.labels.anomalous if evaluation else None
+    groups = list(dict.fromkeys(line.groups[line.order[np.argsort(-found.scores[line.order])]].tolist()))
+    caption = f"One of the {MACHINES} groups with the highest scores, of {len(groups):,}." * (len(groups) > MACHINES)
+    strongest = found.incidents.with_row_index().top_k(INCIDENTS, by="peak_score").sort("index")
+    return {
+        "timelines": [
+            _plot(line.names[group] or "Over time", caption, series(found, group, anomalous))
+            for group in groups[:MACHINES]
+        ],
+        "incidents": strongest.to_dicts(),
+        "incident_count": len(found.incidents),
+    }
 
 
 def _of_detection(found: Detection, evaluation: Evaluation | None = None) -> dict[str, Any]:
@@ -52,9 +70,11 @@ def _of_detection(found: Detection, evaluation: Evaluation | None = None) -> dic
         else f"No {noun} is flagged."
     )
     pictures = [_plot("Scores", f"Higher is odder. {flagged}", plots.scores(evaluation or found))]
-    panels: dict[str, Any] = (
-        {"galleries": galleries(found, EXHIBITS)} if of_pictures else {"alarms": top_alarms(found, ALARMS)}
-    )
+    panels: dict[str, Any]
+    if found.cells.timeline:
+        panels = _of_series(found, evaluation)
+    else:
+        panels = {"galleries": galleries(found, EXHIBITS)} if of_pictures else {"alarms": top_alarms(found, ALARMS)}
     if found.classes:
         caption = f"How sure the classifier is of each {noun}'s class."
         pictures.append(_plot("Confidence", caption, plots.confidence(evaluation or found)))
@@ -79,6 +99,7 @@ def _of_detection(found: Detection, evaluation: Evaluation | None = None) -> dic
         "figures": figures,
         "plots": pictures,
         "noun": noun,
+        "mapped": "map" in found.details,
     } | panels
 
 

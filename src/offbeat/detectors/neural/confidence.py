@@ -25,12 +25,29 @@ if TYPE_CHECKING:
 
 SHOWN = 16  # generated outliers that are kept for the report
 RIDGE = 0.01  # of the hidden layer's mean variance
+SURE, SURE_SHARE = 0.9, 0.975  # the confidence that this share of rightly named training items should have
 NOISE = 32  # dimensions of the generator's input
 
 
 def _from_uniform(logits: Tensor) -> Tensor:
     """KL(uniform || softmax(logits)) for each item."""
     return -logits.log_softmax(1).mean(1) - math.log(logits.shape[1])
+
+
+def _sharpen(classifier: nn.Module, head: nn.Module, trainer: loop.Trainer) -> None:
+    """Outliers leave a classifier too unsure of normal items. Scale its logits up, at most twofold, to undo that."""
+    assert trainer.classes is not None
+    logits = trainer.outputs(classifier, MOST_KEPT).cpu()
+    right = logits[logits.argmax(1) == trainer.classes[:MOST_KEPT]]
+    sure = (
+        f
+        for f in np.linspace(1, 2, 21).tolist()
+        if ((f * right).softmax(1).amax(1) > SURE).float().mean() >= SURE_SHARE
+    )
+    factor = next(sure, 2.0)
+    with torch.no_grad():
+        for values in head.parameters():
+            values.mul_(factor)
 
 
 @stored("detector.confidence")
@@ -67,11 +84,12 @@ class Confidence(Classifying):
     generated: Singles = fitted()
 
     def _usual(self) -> dict[str, Any]:
+        rate = 1e-3 if self.outliers == "gan" else 4e-3
         if self.on_pictures:
             own = {"steps": 5000, "most_epochs": 80, "width": 256, "latent": 128, "outliers": "synthetic"}
-            return own | {"learning_rate": 4e-3, "batch_size": 64}
+            return own | {"learning_rate": rate, "batch_size": 64}
         own = {"steps": 1000, "most_epochs": 200, "width": 128, "latent": 64, "outliers": "none"}
-        return own | {"learning_rate": 4e-3, "batch_size": 128}
+        return own | {"learning_rate": rate, "batch_size": 128}
 
     def _scaling(self, x: Floats) -> tuple[Floats, float]:
         return unit_range(x) if self.on_pictures else super()._scaling(x)
@@ -101,7 +119,9 @@ class Confidence(Classifying):
             half = max(len(x) // 2, 2)
             picked = (trainer.uniform(min(8 * len(real), half)) * len(real)).long().cpu()
             with torch.no_grad():
-                parts = [distortions.varied(x, trainer), make(x[:half], classes[:half])]
+                made = make(x[:half], classes[:half])
+                # Generated items are varied too, or else the classifier would know them by their sharpness.
+                parts = [distortions.varied(x, trainer), distortions.varied(made, trainer) if rivals else made]
                 parts.append(
                     distortions.varied(real[picked].clamp(-30, 30).to(x), trainer, rows=0.1) if len(real) else x[:0]
                 )
@@ -110,7 +130,8 @@ class Confidence(Classifying):
             return torch.nn.functional.cross_entropy(logits[: len(x)], classes) + self.beta * unsure
 
         def sureness(made: Tensor) -> Tensor:
-            logits = classifier.eval()(made)  # a batch of outliers alone would spoil the batch statistics
+            classifier.eval()  # a batch of outliers alone would spoil the batch statistics
+            logits = classifier(distortions.varied(made, trainer))
             classifier.train()
             return self.beta * _from_uniform(logits).mean()
 
@@ -125,6 +146,8 @@ class Confidence(Classifying):
         with torch.no_grad():
             made = make(trainer.x[:SHOWN].to(trainer.device), trainer.classes[:SHOWN].to(trainer.device))
         self.generated = self._untensor(made.cpu().numpy()).astype(np.float32)
+        if len(made):
+            _sharpen(classifier, network["head"], trainer)
         hidden = trainer.outputs(network["body"], MOST_KEPT).cpu().double().numpy()
         covariance = mean_and_covariance(hidden)[1]
         covariance += np.eye(len(covariance)) * (RIDGE * np.diag(covariance).mean() + 1e-12)

@@ -3,30 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from offbeat.errors import OffbeatError
+from offbeat.errors import needing
 
-__all__ = ["distortions", "gan", "loop", "networks", "torch"]
+__all__ = ["distortions", "gan", "loop", "networks", "pretrained", "torch"]
 
 
 class _Module:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, extra: str = "deep") -> None:
+        self._name, self._extra = name, extra
 
     def __getattr__(self, attribute: str) -> Any:
-        try:
+        with needing(self._extra, "This detector"):
             return getattr(import_module(self._name), attribute)
-        except ModuleNotFoundError as error:
-            if error.name != "torch":
-                raise
-            raise OffbeatError('Neural detectors need PyTorch. Install it with: pip install "offbeat[deep]"') from None
 
 
 if TYPE_CHECKING:
     import torch
 
-    from offbeat.detectors.neural import distortions, gan, loop, networks
+    from offbeat.detectors.neural import distortions, gan, loop, networks, pretrained
 else:
-    torch = _Module("torch")
+    torch, pretrained = _Module("torch"), _Module(f"{__package__}.pretrained", "vision")
     distortions, gan, loop, networks = (
-        _Module(f"{__package__}.{n}") for n in ("distortions", "gan", "loop", "networks")
+        _Module(f"{__package__}.{name}") for name in ("distortions", "gan", "loop", "networks")
     )

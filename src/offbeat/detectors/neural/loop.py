@@ -59,7 +59,7 @@ class Trainer:
                     inputs = values[0].numel()
                     if isinstance(layer, nn.ConvTranspose2d):
                         inputs = max(values.numel() // layer.out_channels // 4, 1)
-                    values.copy_(self.noise(*values.shape) * (name != "bias") * math.sqrt(gain / inputs))
+                    values.copy_(self.noise(*values.shape) * (not name.startswith("bias")) * math.sqrt(gain / inputs))
 
     def steps(self, epochs: int) -> int:
         """How many updates make that many passes over the items."""

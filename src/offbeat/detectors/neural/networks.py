@@ -117,6 +117,22 @@ class Capsules(nn.Module):
         return _squashed(agreement.softmax(1)[:, :, None] @ votes)[:, :, 0]
 
 
+class EncoderDecoder(nn.Module):
+    """Two LSTMs on (n, steps, sensors). The second starts from the first's last state, and runs backwards in time."""
+
+    def __init__(self, sensors: int, width: int, latent: int) -> None:
+        super().__init__()
+        self.reader, self.code = nn.LSTM(sensors, width, batch_first=True), nn.Linear(width, latent)
+        self.start, self.writer = nn.Linear(latent, width), nn.LSTM(latent, width, batch_first=True)
+        self.output = nn.Linear(width, sensors)
+
+    def forward(self, x: Tensor) -> Tensor:
+        code = self.code(self.reader(x)[1][0])
+        state = self.start(code).tanh()
+        backwards: Tensor = self.output(self.writer(code[0, :, None].expand(-1, x.shape[1], -1), (state, state))[0])
+        return backwards.flip(1)
+
+
 def published(channels: int, outputs: int) -> tuple[nn.Sequential, nn.Sequential]:
     """The encoder and decoder of the VAE + Deep SVDD paper, for 28 by 28 pixels. The decoder gives logits."""
     down: list[nn.Module] = []

@@ -1,0 +1,129 @@
+"""Pretrained patch features, compared with those of normal pictures."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offbeat.arrays import Floats, Singles
+from offbeat.context import Context
+from offbeat.detectors.base import fitted, setting
+from offbeat.detectors.mapping import PartByPart
+from offbeat.detectors.neural.lazy import pretrained
+from offbeat.kernels.coreset import coreset
+from offbeat.kernels.neighbours import Index
+from offbeat.storage import stored
+
+AXES, LEVELLED = 128, 48  # principal axes that are kept; and about how many of them are scaled to equal variance
+SAMPLE, CHUNK = 20_000, 120_000  # patches from which the axes are found; and that are thinned at a time
+
+
+@dataclass(frozen=True)
+class Preset:
+    """What trades speed for accuracy."""
+
+    side: int
+    early: bool  # an early layer's features are used too
+    blend: float  # how much of a patch's features is the mean of its 3 by 3 surroundings
+    kept: int
+
+
+PRESETS = {"accurate": Preset(336, False, 0.8, 8000), "fast": Preset(168, True, 0, 3000)}
+
+
+@stored("detector.patches")
+@dataclass(kw_only=True)
+class Patches(PartByPart):
+    """Each patch's mean distance to the nearest normal patches, in a pretrained network's features.
+
+    After PatchCore (Roth et al., 2022) and AnomalyDINO (Damm et al., 2025). The features are scaled to unit length,
+    blended with their surroundings and turned to partly whitened principal axes; the length of the remainder is
+    one more coordinate. A farthest-point coreset thins the normal patches. A picture's score is the mean of its
+    top 1% of patches.
+
+    It misses faults of arrangement, such as a missing or misplaced part whose patches all look normal.
+    """
+
+    name = "patches"
+    summary = "What auto is for photographs: finds small defects, and shows where."
+    most_values = 3 * 672 * 672
+
+    weights: str = setting("facebook/dinov2-small", "A model on Hugging Face, or a folder with one.", str)
+    preset: str = setting("accurate", "fast sees a quarter of the pixels.", words=tuple(PRESETS))
+    side: int | str = setting("auto", "Pictures are scaled to the area of this square.", int, 56, 672, words=("auto",))
+    max_patches: int | str = setting("auto", "The most normal patches to keep.", int, 10, 100_000, words=("auto",))
+    n_neighbors: int = setting(10, "How many neighbours to average over.", int, 1, 100)
+    checksum: str = fitted()  # of the weights
+    revision: str | None = fitted()
+    centre: Singles = fitted()
+    axes: Singles = fitted()
+    gains: Singles = fitted()  # of the axes, and then of the remainder
+    bank: Singles = fitted()
+
+    @cached_property
+    def _backbone(self) -> pretrained.Backbone:
+        return pretrained.backbone(self.weights, self.__dict__.get("revision"), self.__dict__.get("checksum"))
+
+    def _rows(self, items: NDArray[Any]) -> Any:
+        """8-bit features of shape (n, rows, columns, layers, features), so that thousands of pictures fit in memory."""
+        preset = PRESETS[self.preset]
+        side = preset.side if isinstance(self.side, str) else self.side
+        features = np.array([self._backbone.features(item, side, early=preset.early) for item in items])
+        return (
+            (features * (127 / np.maximum(np.abs(features).max(axis=-1, keepdims=True), 1e-30))).round().astype(np.int8)
+        )
+
+    def _vectors(self, rows: NDArray[Any]) -> Singles:
+        """A row for each patch."""
+        x, blend = rows.astype(np.float32), PRESETS[self.preset].blend
+        x /= np.maximum(np.sqrt(np.einsum("...i,...i", x, x))[..., None], 1)
+        if blend:
+            around = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0), (0, 0)], "edge")
+            around = around[:, :-2] + around[:, 1:-1] + around[:, 2:]
+            x = (1 - blend) * x + blend / 9 * (around[:, :, :-2] + around[:, :, 1:-1] + around[:, :, 2:])
+        return x.reshape(-1, x.shape[3] * x.shape[4])
+
+    def _points(self, rows: NDArray[Any]) -> Singles:
+        x = (self._vectors(rows) - self.centre[0]) * self.centre[1]
+        along = x @ self.axes
+        remainder = np.sqrt(np.maximum(np.einsum("ij,ij->i", x, x) - np.einsum("ij,ij->i", along, along), 0))
+        return np.asarray(np.column_stack([along, remainder]) * self.gains)
+
+    def _fit(self, x: Floats, context: Context) -> None:
+        self.checksum, self.revision = self._backbone.checksum, self._backbone.revision
+        if Path(self.weights).expanduser().is_dir():
+            self.weights = str(Path(self.weights).expanduser().resolve())
+        order, patches, layers = context.random().permutation(len(x)), x.shape[1] * x.shape[2], x.shape[3]
+        step = max(SAMPLE // patches, 1)
+        every = -(-min(len(x), 4 * step) // step)
+        sample = np.concatenate([self._vectors(x[[i]])[i % every :: every] for i in order[: 4 * step]]).astype(float)
+        spread = np.sqrt(sample.var(axis=0).reshape(layers, -1).sum(axis=1) + 1e-6)  # so that layers count alike
+        self.centre = np.array([sample.mean(axis=0), np.repeat(1 / spread, x.shape[4])], np.float32)
+        sample = (sample - self.centre[0]) * self.centre[1]
+        variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+        variances, self.axes = variances[::-1], np.ascontiguousarray(axes[:, ::-1][:, :AXES], np.float32)
+        floor = max(variances[min(LEVELLED, len(variances) // 2)], 1e-4)
+        self.gains = (np.append(variances[:AXES], 0) + floor).astype(np.float32) ** -0.5
+
+        count = PRESETS[self.preset].kept if isinstance(self.max_patches, str) else self.max_patches
+        self.bank, chunk = np.empty((0, len(self.gains)), np.float32), max(CHUNK // patches, 1)
+        for start in range(0, len(x), chunk):
+            context.progress("Choosing patches", start, len(x))
+            pool = np.concatenate([self.bank, *(self._points(x[[i]]) for i in order[start : start + chunk])])
+            self.bank = pool[coreset(pool, count)]
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.kept_rows(), self.n_neighbors)
+
+    def _map(self, row: NDArray[Any]) -> Floats:
+        points = self._points(row[None]).astype(float)
+        return self._index.map(points, lambda _, distances, found: distances.mean(axis=1)).reshape(row.shape[:2])
+
+    def kept_rows(self) -> Floats:
+        return self.bank.astype(float)
