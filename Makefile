@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/offbeat demo
 
 test: .venv/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -167,5 +167,6 @@ def test_bad_input_gets_a_clear_error(data, options, message):
 
 @pytest.mark.parametrize("n", [5, 30])
 def test_identical_rows_pass_and_any_other_is_flagged(detector, n):
+    n = max(n, 10) if offbeat.detectors.named(detector).needs_classes else n  # five for each class
     model = fit_any([[1.0, "a"]] * n, detector)
     assert model.detect([[1.0, "a"], [1.5, "a"], [1.0, "b"]])["is_anomaly"].to_list() == [False, True, True]

@@ -237,7 +237,7 @@ def test_bad_folders_and_kinds(model, tmp_path):
         (tmp_path / f"{i}.jpg").write_text("no picture")
     with pytest.raises(offbeat.OffbeatError, match=r"only 0 picture.*0\.jpg \(damaged"):
         offbeat.fit(tmp_path)
-    with pytest.raises(offbeat.OffbeatError, match="among the input pictures"):
+    with pytest.raises(offbeat.OffbeatError, match="among the input files"):
         check_target(tmp_path / "0.jpg", tmp_path)
     with pytest.raises(offbeat.OffbeatError, match="takes a table"):
         model.score(discs(2))
@@ -251,7 +251,7 @@ def test_the_command_line_repeats_the_librarys_scores(picture_detector, tmp_path
     write_pictures(tmp_path / "new" / "a", [ODD, ODD])
     command = [sys.executable, "-m", "offbeat", "detect", "m", "new"]
     written = pl.read_csv(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
-    assert written.columns == ["path", "folder", "anomaly_score", "p_value", "is_anomaly", "reason"]
+    assert written.columns[:6] == ["path", "folder", "anomaly_score", "p_value", "is_anomaly", "reason"]
     assert written.row(1)[:2] == ("new/a/001.png", "a")
     assert written["anomaly_score"].to_list() == pytest.approx([model.score(ODD[None])[0]] * 2, rel=1e-6)
 
@@ -264,6 +264,6 @@ def test_the_demo():
 
 def test_large_pictures_are_shrunk_alike_from_files_and_arrays(tmp_path):
     pictures = discs(30, side=150, tint=ORANGE)
-    model = offbeat.fit(write_pictures(tmp_path, pictures))
+    model = offbeat.fit(write_pictures(tmp_path, pictures), "knn")
     assert (model.schema.height, model.schema.width, model.schema.channels) == (64, 64, 3)
     assert model.score(tmp_path) == pytest.approx(model.score(pictures), rel=1e-5)

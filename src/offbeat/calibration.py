@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from offbeat.arrays import Bools, Floats
+from offbeat.arrays import Bools, Floats, Ints
 from offbeat.errors import OffbeatError
 from offbeat.storage import stored
 
@@ -141,12 +141,16 @@ class Tuning:
         return f"tuned for {goal} on {self.rows:,} labelled rows with {self.anomalies:,} anomalies{assumed}"
 
 
+def discovery_cut(p_values: Floats, counts: Ints, fdr: float) -> float:
+    """The highest p-value that the Benjamini-Hochberg procedure flags, or 0, from ascending ones and their counts."""
+    passing = p_values[(counts > 0) & (p_values <= fdr * (1 + 1e-12) * counts.cumsum() / counts.sum())]
+    return float(passing.max(initial=0))
+
+
 def discoveries(p_values: Floats, fdr: float) -> Bools:
     """The Benjamini-Hochberg procedure.
 
     >>> discoveries(np.array([0.01, 0.5, 0.03]), 0.05)
     array([ True, False,  True])
     """
-    ordered = np.sort(p_values)
-    passing = ordered[ordered <= fdr * (1 + 1e-12) * np.arange(1, len(ordered) + 1) / len(ordered)]
-    return p_values <= (passing[-1] if len(passing) else -1)
+    return p_values <= discovery_cut(*np.unique(p_values, return_counts=True), fdr)

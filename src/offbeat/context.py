@@ -9,7 +9,7 @@ import numpy as np
 from offbeat.arrays import Floats, Ints
 from offbeat.errors import OffbeatError
 
-#: Called with the name of a task, the steps done and the steps in all.
+#: Called with the name of a task, the steps done and the steps in all, or 0 if that is unknown.
 Progress = Callable[[str, int, int], None]
 
 

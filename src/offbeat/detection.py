@@ -41,7 +41,13 @@ class Detection:
     promised_rate: float | None = None
     normal_scores: Floats | None = None
     explainer: AnyExplainer
-    notices: list[str]
+    input_notices: list[str]
+    rule_notices: Sequence[str] = ()
+
+    @property
+    def notices(self) -> list[str]:
+        """About the data as it was read, and about the alarms."""
+        return [*self.input_notices, *self.rule_notices]
 
     @property
     def table(self) -> Table:
@@ -89,6 +95,10 @@ class Detection:
         reasons = pl.concat([reasons, self.explainer.explain(self.cells, unexplained, self.details, silent)])
         return incidents(schema, self.cells, self.flagged, self.scores, reasons)
 
+    def strongest_incidents(self, most: int) -> list[dict[str, Any]]:
+        """In order of time."""
+        return self.incidents.with_row_index().top_k(most, by="peak_score").sort("index").to_dicts()
+
     def incident_frame(self) -> Frame:
         """`incidents`, in the caller's kind of frame."""
         return _as_given(self.incidents, None if self.table.index is None else range(len(self.incidents)))
@@ -98,6 +108,13 @@ class Detection:
         results = self.results[:, :4].with_columns(reason=sentences(self.explanation, self.results.height))
         explained = results.with_row_index("row").filter(pl.col("reason") != "")
         return explained.sort("anomaly_score", descending=True, maintain_order=True).head(most)
+
+    def named_top(self, most: int) -> list[tuple[str, float, float | None, bool, str]]:
+        """`top`, with each item's name for people in place of its position."""
+        return [
+            (self.table.name(row), score, p, flagged, reason)
+            for row, score, p, flagged, reason in self.top(most).iter_rows()
+        ]
 
     def coarse_maps(self, rows: Ints | None = None) -> Iterator[Singles]:
         """How odd each part of each picture is, on the detector's own grid."""

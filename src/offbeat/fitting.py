@@ -13,7 +13,8 @@ from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector, Samples
 from offbeat.errors import OffbeatError, listing
 from offbeat.fingerprints import Fingerprints
-from offbeat.io.read import Data, read_table
+from offbeat.io.read import Data, joined, read_batches, read_table
+from offbeat.io.sampling import sampled
 from offbeat.io.table import ReadOptions
 from offbeat.kinds import KINDS
 from offbeat.labels import Label
@@ -48,6 +49,7 @@ def fit(
 
     Args:
         data: Normal rows: a path, a pandas, Polars or Arrow table, or an array of shape (rows, columns).
+            Of files with very many rows, a uniform sample is used.
             Or normal pictures: a folder, or an array of shape (n, height, width) or (n, height, width, channels).
         detector: A name that `offbeat detectors` lists, a detector object of Offbeat, PyOD or scikit-learn, or a
             fitted scikit-learn classifier or PyTorch module that has not seen `data`. An object is not changed.
@@ -71,7 +73,9 @@ def fit(
     rate, share = check_rate(false_alarm_rate), trim and check_rate(trim, "The share to trim", below=0.5)
     if share and time:
         raise OffbeatError("--trim would cut holes in a series. Remove a faulty stretch, or mark it with --label.")
-    table, context = read_table(data, **options), Context(seed=seed, progress=progress)
+    context, batches = Context(seed=seed, progress=progress), read_batches(data, **options)
+    by_name = all(given is None or isinstance(given, str) for given in (label, classes))  # an array needs every row
+    table = sampled(batches, context.random(), stretches=bool(time)) if by_name else joined(batches)
     training = Training.read(
         table, ignore=ignore, types=types, label=label, normal=normal, group=group, time=time, classes=classes,
         detector=detector, progress=progress,

@@ -22,9 +22,14 @@ def spans(line: Timeline, marked: Bools, bridged: int) -> list[Ints]:
     ]
 
 
-def alarm_spans(schema: SeriesSchema, cells: Cells, flagged: Bools) -> list[Ints]:
+def bridge(schema: SeriesSchema) -> int:
     """Alarms belong together unless more than an eighth of the longest window lies between them."""
-    return spans(cells.line, flagged, max(schema.lengths[-1] // 8, 2))
+    return max(schema.lengths[-1] // 8, 2)
+
+
+def alarm_spans(schema: SeriesSchema, cells: Cells, flagged: Bools) -> list[Ints]:
+    """The rows of each incident."""
+    return spans(cells.line, flagged, bridge(schema))
 
 
 def peaks(found: list[Ints], scores: Floats) -> Ints:

@@ -1,14 +1,17 @@
 """A fitted model: it scores, decides and explains, and never changes while it does."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+import polars as pl
 
 from offbeat import storage
 from offbeat.arrays import Floats, Ints, Singles
+from offbeat.batching import examine_batches
 from offbeat.breaches import Breach, Escalation
 from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, percent
 from offbeat.context import Progress, silent
@@ -18,6 +21,7 @@ from offbeat.encoders.base import Cells
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError
 from offbeat.fingerprints import Fingerprints
+from offbeat.io.memory import is_dask
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions, Table
 from offbeat.kernels.copies import copies
@@ -87,8 +91,13 @@ class Model:
         """One row for each row of `data`: `anomaly_score`, `p_value`, `is_anomaly` and `reason`.
 
         `false_alarm_rate` replaces the model's own for this call. `fdr` instead bounds the expected
-        share of false alarms among this batch's alarms. A pandas frame gets pandas, with its index.
+        share of false alarms among this batch's alarms. A pandas frame gets pandas, with its index,
+        and a Dask DataFrame a lazy one.
         """
+        if is_dask(data) and hasattr(data, "columns"):
+            from offbeat.cluster import detect_frame  # it builds on this module
+
+            return detect_frame(self, data, false_alarm_rate, fdr, options)
         found = self.examine(data, false_alarm_rate=false_alarm_rate, fdr=fdr, progress=progress, **options)
         return found.frame()
 
@@ -135,6 +144,18 @@ class Model:
         """
         return self.examine(data, **options).incident_frame()
 
+    def batches(
+        self,
+        data: Data,
+        *,
+        false_alarm_rate: float | None = None,
+        fdr: float | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ReadOptions],
+    ) -> Iterator[Detection]:
+        """`examine` on files or a pipe of any size, a batch at a time. `fdr` takes two passes over files."""
+        return examine_batches(self, data, false_alarm_rate, fdr, progress, **options)
+
     def stream(self, false_alarm_rate: float | None = None) -> Stream:
         """For data that comes in parts: its `detect` carries a series' history from one part to the next."""
         return Stream(self, false_alarm_rate)
@@ -159,22 +180,21 @@ class Model:
         *,
         rate: float | None = None,
         fdr: float | None = None,
+        cut: float | None = None,
         explained: Ints | None = None,
         progress: Progress = silent,
     ) -> Detection:
-        """Decide on rows that are already scored, and explain the rows `explained`, or else all alarms."""
-        table, scores = cells.table, scored.scores
-        calibration, p_values = self.calibration, self.calibration.p_values(scores)
-        threshold = self.threshold if rate is None else calibration.threshold(rate)
-        rate, flagged = rate or self.false_alarm_rate, scores > threshold
-        notices = [*table.notices, *cells.notices, calibration.shift(int(flagged.sum()), len(scores), rate)]
-        notices.append(f"Found {cells.unreadable()}." if cells.problems else None)
-        if fdr is None:
-            rule = f"at a false-alarm rate of {percent(calibration.promised(rate))}"
-            notices.append(calibration.shortfall(rate))
-        else:
-            rule, flagged = f"at a false discovery rate of {percent(fdr)}", discoveries(p_values, fdr)
-            notices.append(None if flagged.any() else calibration.discovery_floor(len(scores), fdr))
+        """Decide on rows that are already scored, and explain the rows `explained`, or else all alarms.
+
+        `cut` is the highest p-value that `fdr` flags, if these rows are only a part of those that it is about.
+        """
+        scores, calibration = scored.scores, self.calibration
+        p_values, threshold = (
+            calibration.p_values(scores),
+            self.threshold if rate is None else calibration.threshold(rate),
+        )
+        flagged = scores > threshold if fdr is None else discoveries(p_values, fdr) if cut is None else p_values <= cut
+        unreadable = [f"Found {cells.unreadable()}."] if cells.problems else []
         return Detection(
             cells=cells,
             scores=scores,
@@ -185,13 +205,41 @@ class Model:
             explanation=self.explainer.explain(
                 cells, np.flatnonzero(flagged) if explained is None else explained, scored.details, progress
             ),
-            rule=rule,
+            rule=self.rule(rate, fdr),
             threshold=threshold if fdr is None else lowest_cut(scores, flagged),
-            promised_rate=calibration.promised(rate) if fdr is None else None,
+            promised_rate=calibration.promised(rate or self.false_alarm_rate) if fdr is None else None,
             normal_scores=calibration.scores,
             explainer=self.explainer,
-            notices=list(filter(None, notices)),
+            input_notices=[*cells.table.notices, *cells.notices, *unreadable],
+            rule_notices=self.rule_notices(int(flagged.sum()), len(scores), rate, fdr),
         )
+
+    def rule(self, rate: float | None, fdr: float | None) -> str:
+        """By what rows are flagged, in words."""
+        if fdr is not None:
+            return f"at a false discovery rate of {percent(fdr)}"
+        return f"at a false-alarm rate of {percent(self.calibration.promised(rate or self.false_alarm_rate))}"
+
+    def rule_notices(self, alarms: int, rows: int, rate: float | None, fdr: float | None) -> list[str]:
+        """What to tell a user who got that many alarms."""
+        calibration, rate = self.calibration, rate or self.false_alarm_rate
+        if fdr is None:
+            return list(filter(None, [calibration.shift(alarms, rows, rate), calibration.shortfall(rate)]))
+        return list(
+            filter(None, [calibration.shift(alarms, rows, rate) if alarms else calibration.discovery_floor(rows, fdr)])
+        )
+
+    def warm_up(self) -> None:
+        """Load weights and compile kernels now, by scoring and explaining a blank item."""
+        names = self.schema.names
+        blank = (
+            pl.DataFrame(dict.fromkeys(names, None), dict.fromkeys(names, pl.String))
+            if names
+            else np.zeros((1, 8, 8, getattr(self.schema, "channels", 1)))
+        )
+        if self.schema.kind != "outputs":
+            cells = self.schema.read(self.read(blank))
+            self.detection(cells, self.assess(cells), explained=np.zeros(1, np.int64))
 
     def evaluate(
         self,

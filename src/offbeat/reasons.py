@@ -168,7 +168,7 @@ def in_words(field: Field, value: float, written: object) -> str | None:
     if math.isnan(value):
         return None
     if math.isinf(value) or field.kind == "category":
-        return str(written).strip()
+        return str(written).lower() if isinstance(written, bool) else str(written).strip()
     if field.kind == "number":
         return _measure(field, value, 15 if value.is_integer() or abs(value) > 1e4 else 7)
     if field.kind == "weekday":

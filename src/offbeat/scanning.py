@@ -68,7 +68,7 @@ def survey(
         rule=rule,
         threshold=lowest_cut(scores, flagged),
         explainer=explainer,
-        notices=training.notices,
+        input_notices=training.notices,
     )
 
 

@@ -24,7 +24,7 @@ class Scored:
 
 def batches(n: int, size: int, weight: int = 1) -> Iterator[slice]:
     """Slices of `n` items of `size` numbers that fit in memory when each item is held `weight` times."""
-    step = max(min(BATCH_CELLS // size, 200_000) // weight, 4)
+    step = max(min(BATCH_CELLS // size, 200_000) // weight // 4 * 4, 4)
     return (slice(start, min(start + step, n)) for start in range(0, n, step))
 
 

@@ -5,6 +5,7 @@ own. Tags and field names are the format: changing one needs a new `VERSION` and
 """
 
 import dataclasses
+import io
 import json
 import math
 import zipfile
@@ -12,7 +13,7 @@ import zlib
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import safetensors
@@ -85,17 +86,25 @@ def _unpack(node: Any, arrays: dict[str, Any]) -> Any:
 
 
 def save(value: object, path: str | PathLike[str]) -> None:
-    """Write `value` whole, or leave `path` as it was. The same value always gives the same bytes."""
+    """Write `value` whole, or leave `path` as it was."""
+    content = to_bytes(value)
+    with replacing(Path(path)) as file:
+        file.write(content)
+
+
+def to_bytes(value: object) -> bytes:
+    """The content of a file. The same value always gives the same bytes."""
     arrays: dict[str, Any] = {}
     model = _pack(value, "model", arrays)
     manifest = {"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model}
-    with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest), zipfile.ZIP_DEFLATED)
         archive.writestr(zipfile.ZipInfo("arrays.safetensors"), safetensors.numpy.save(arrays))
+    return file.getvalue()
 
 
-def _read(path: Path) -> Any:
-    with path.open("rb") as file:
+def _read(opened: Callable[[], IO[bytes]]) -> Any:
+    with opened() as file:
         if file.read(2) != b"PK":
             raise ModelFileError("is not an Offbeat model. Make one with `offbeat fit`.")
         with zipfile.ZipFile(file) as archive:
@@ -115,9 +124,18 @@ def _read(path: Path) -> Any:
 
 def load(path: str | PathLike[str], expected: type[T]) -> T:
     """Read what `save` wrote. The zip's checksums catch damage."""
+    return _load(lambda: Path(path).open("rb"), path, expected)
+
+
+def from_bytes(content: bytes, expected: type[T]) -> T:
+    """Read what `to_bytes` gave."""
+    return _load(lambda: io.BytesIO(content), "The model", expected)
+
+
+def _load(opened: Callable[[], IO[bytes]], path: object, expected: type[T]) -> T:
     damaged = f"{path} is damaged or cut short. Copy it again, or fit a new model."
     try:
-        value = _read(Path(path))
+        value = _read(opened)
     except ModelFileError as error:
         raise ModelFileError(f"{path} {error}") from None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:

@@ -35,7 +35,6 @@ class Training:
     cells: Cells
     values: Floats  # of the rows to fit on
     rows: Ints  # where those are in `table`
-    positions: Ints  # where the rows of `table` are in the input
     groups: Ints | None
     classes: Classes | None  # of the rows of `table`
     notices: list[str]
@@ -72,8 +71,8 @@ class Training:
             raise OffbeatError("--normal names a value of the label column, so it needs --label.")
         known = None if classes is None else Classes.read(table, classes, kept)
         ignored += [known.column] if known and known.column else []
-        table, positions = table if kept.all() else table.only(kept), np.flatnonzero(kept)
-        _check_count(len(positions), table)
+        table, count = table if kept.all() else table.only(kept), int(kept.sum())
+        _check_count(count, table)
         groups = None
         if group is not None and not time:
             groups = (
@@ -86,8 +85,8 @@ class Training:
         if kind == "outputs" and is_classifier(detector):
             own = {"classifier": detector}
         schema, cells = KINDS[kind].schema(table, ignored, wanted, progress, **own)
-        rows = np.arange(len(positions))
-        whole = cls(table, schema, cells, cells.values[:], rows, positions, groups, known, notices)
+        rows = np.arange(count)
+        whole = cls(table, schema, cells, cells.values[:], rows, groups, known, notices)
         notices += cells.notices
         if "classifier" in own:
             notices.append(
@@ -96,7 +95,7 @@ class Training:
             )
         if cells.problems:
             notices.append(f"Learnt nothing from {cells.unreadable()}.")
-            _check_count(len(positions) - len(cells.problems), table, f" It has {cells.unreadable()}.")
+            _check_count(count - len(cells.problems), table, f" It has {cells.unreadable()}.")
             whole = whole.only(np.delete(whole.rows, list(cells.problems)))
         notices += _column_notices(schema, whole.values)
         if isinstance(schema, SeriesSchema):
@@ -168,10 +167,7 @@ class Training:
 
     def name_rows(self, rows: Ints, most: int = 8) -> str:
         """Some of `rows` as the input names or counts them."""
-        names = [
-            self.table.name(row) if self.table.pictures is not None else str(self.positions[row] + 1)
-            for row in self.rows[rows[:most]].tolist()
-        ]
+        names = [self.table.name(row) for row in self.rows[rows[:most]].tolist()]
         return f"{self.table.noun}{'s' * (len(rows) > 1)} {', '.join(names)}{', ...' * (len(rows) > most)}"
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from samples import quick
+from samples import classes_of, quick
 from scipy import stats
 from sklearn import decomposition, ensemble, svm
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
@@ -107,7 +107,8 @@ def test_isolation_forest_against_scikit_learn():
 def test_an_offset_of_1e9_changes_no_score(detector):
     train, new = np.round(TRAIN * 64) / 64, np.round(NEW * 64) / 64
     short = quick(detector) and quick(detector) | {"epochs": 1}  # longer training amplifies rounding
-    expected = detectors.create(detector, short).fit(train).score(new)
-    assert detectors.create(detector, short).fit(train + 1e9).score(new + 1e9) == pytest.approx(
+    context = detectors.Context(classes=classes_of(train))
+    expected = detectors.create(detector, short).fit(train, context).score(new)
+    assert detectors.create(detector, short).fit(train + 1e9, context).score(new + 1e9) == pytest.approx(
         expected, rel=1e-3, abs=2e-3
     )

@@ -19,7 +19,7 @@ def test_ids_and_text_survive(tmp_path, suffix):
     frame = pl.DataFrame(
         {"id": ["007", "12345678901234567890"], "city": ['Köln, "Süd"', "北京"], "x": ["-1.5", "2.25"]}
     )
-    write_table(frame, tmp_path / f"out.{suffix}", numbers=["x"])
+    write_table([(frame, ["x"])], tmp_path / f"out.{suffix}")
     back = read_table(tmp_path / f"out.{suffix}").frame
     assert back.cast(pl.String).equals(frame)
     assert back["x"].dtype == (pl.String if "sv" in suffix else pl.Float64)
@@ -28,7 +28,9 @@ def test_ids_and_text_survive(tmp_path, suffix):
 def test_formulas_are_text_in_csv(tmp_path):
     harmless = ["-1.5", "+3", "-1,5", "-1e-3", "-", "a=b"]
     cells = RISKY[:7] + harmless
-    write_table(pl.DataFrame({"=A1": cells, "kind": pl.Series(cells, dtype=pl.Categorical)}), tmp_path / "out.csv")
+    write_table(
+        [(pl.DataFrame({"=A1": cells, "kind": pl.Series(cells, dtype=pl.Categorical)}), [])], tmp_path / "out.csv"
+    )
     with (tmp_path / "out.csv").open() as file:
         header, *rows = csv.reader(file)
     assert header == ["'=A1", "kind"]
@@ -36,7 +38,7 @@ def test_formulas_are_text_in_csv(tmp_path):
 
 
 def test_formulas_are_text_in_a_workbook(tmp_path):
-    write_table(pl.DataFrame({"=A1": RISKY, "n": [10**17 + 1] * 9, "x": np.nan}), tmp_path / "out.xlsx")
+    write_table([(pl.DataFrame({"=A1": RISKY, "n": [10**17 + 1] * 9, "x": np.nan}), [])], tmp_path / "out.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert [(cell.value, cell.data_type, cell.hyperlink) for cell in sheet["A"]] == [
         (t, "s", None) for t in ["=A1", *RISKY]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import ndimage
 
 from offbeat.kernels.gradients import pool
@@ -22,9 +23,16 @@ def test_pooling_against_scipy():
 
 @given(*[st.integers(1, 9)] * 4)
 def test_resizing_averages_areas(rows, columns, height, width):
+    rows, columns = max(rows, height), max(columns, width)
     x = np.random.default_rng(0).random((2, rows, columns, 3), np.float32)
     fine = x.repeat(height, axis=1).repeat(width, axis=2).reshape(2, height, rows, width, columns, 3)
     assert resized(x, height, width) == pytest.approx(fine.mean(axis=(2, 4)), abs=1e-5)
+
+
+def test_enlarging_is_bilinear_as_in_pillow():
+    x = np.random.default_rng(0).random((5, 7), np.float32)
+    expected = np.asarray(Image.fromarray(x).resize((17, 11), Image.Resampling.BILINEAR))
+    assert resized(x[None, ..., None], 11, 17)[0, ..., 0] == pytest.approx(expected, abs=1e-5)
 
 
 @given(st.integers(1, 20_000), st.integers(1, 20_000))

@@ -8,14 +8,22 @@ import click
 from click import argument, option
 
 import offbeat
-from offbeat.cli import judging
+from offbeat.cli import judging, production
 from offbeat.cli import options as shared
 from offbeat.cli.options import PATH
 from offbeat.cli.terminal import columns, note, progress
 
 
 @click.group(
-    commands=[judging.evaluate, judging.tune, judging.compare, judging.calibrate, judging.reproduce],
+    commands=[
+        judging.evaluate,
+        judging.tune,
+        judging.compare,
+        judging.calibrate,
+        judging.reproduce,
+        production.detect,
+        production.serve,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(offbeat.__version__, message="offbeat %(version)s")
@@ -68,32 +76,6 @@ def fit(data: Path, output: Path, **options: Any) -> None:
     show.out(
         f"Wrote {output}: {model.detector.name}, which flags about {promised} of normal {model.calibration.noun}s."
     )
-
-
-@app.command()
-@shared.model_file
-@argument("data", type=PATH)
-@shared.results
-@shared.report
-@shared.maps
-@option("--false-alarm-rate", type=float, metavar="SHARE", help="Replaces the model's rate.")
-@option("--fdr", type=float, metavar="SHARE", help="Instead, bound the share of the alarms that are false.")
-@shared.reading
-def detect(
-    model_file: Path, data: Path, output: Path | None, report: Path | None, maps: Path | None, **options: Any
-) -> None:
-    """Flag the rows or pictures that differ from normal, with reasons.
-
-    Without -o, a terminal gets the top alarms and a pipe gets every row as CSV.
-    """
-    from offbeat.cli import deliver
-
-    deliver.check_outputs([report], [model_file, data], output)
-    deliver.check_maps(maps, data)
-    model = offbeat.load(model_file)
-    with progress() as watch:
-        found = model.examine(data, progress=watch, **options)
-    deliver.results(found, output, report, maps)
 
 
 @app.command()

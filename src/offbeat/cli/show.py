@@ -1,15 +1,14 @@
 """Models and results, in words."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
 from offbeat.calibration import amount, percent
 from offbeat.cli.terminal import columns, printable
 from offbeat.detection import Detection
 from offbeat.errors import listing
 from offbeat.model import Model
+from offbeat.tally import Tally
 
 if TYPE_CHECKING:
     from offbeat.evaluation.comparison import Comparison
@@ -66,28 +65,36 @@ def info_lines(model: Model) -> list[str]:
     return [*columns(facts, indent=""), "", *column_lines(model), *notes]
 
 
-def incident_lines(incidents: pl.DataFrame, most: int = 10) -> list[str]:
-    """The strongest incidents, in order of time."""
-    top = incidents.with_row_index().top_k(most, by="peak_score").sort("index")
-    names = [name for name in ("group", "start", "end", "peak") if name in top]
+def _incident_lines(top: list[dict[str, Any]], count: int) -> list[str]:
+    names = [name for name in ("group", "start", "end", "peak") if name in top[0]]
     rows = [
         (*(one[name] for name in names), f"{one['peak_score']:.4g}", ", ".join(one["sensors"] or []), one["reason"])
-        for one in top.iter_rows(named=True)
+        for one in top
     ]
-    rest = [f"  and {len(incidents) - most:,} weaker incident(s)"] * (len(incidents) > most)
+    rest = [f"  and {count - len(top):,} weaker incident(s)"] * (count > len(top))
     return [*columns([(*names, "score", "sensors", "at the peak"), *rows]), *rest]
 
 
-def alarm_lines(found: Detection, most: int = 10) -> list[str]:
-    """The highest-scoring rows with their reasons; rows are counted from 1."""
-    if found.cells.timeline and len(found.incidents):
-        return incident_lines(found.incidents, most)
+def _top_lines(top: list[tuple[str, float, float | None, bool, str]], noun: str) -> list[str]:
     rows = [
-        (found.table.name(row), f"{score:.4g}", ("yes" if flagged else "no") if p is None else f"{p:.2g}", reason)
-        for row, score, p, flagged, reason in found.top(most).iter_rows()
+        (name, f"{score:.4g}", ("yes" if flagged else "no") if p is None else f"{p:.2g}", reason)
+        for name, score, p, flagged, reason in top
     ]
-    third = "flagged" if found.results["p_value"].has_nulls() else "p-value"
-    return columns([(found.table.noun, "score", third, "reason"), *rows]) if rows else []
+    return columns([(noun, "score", "flagged" if top[0][2] is None else "p-value", "reason"), *rows]) if rows else []
+
+
+def alarm_lines(found: Detection, most: int = 10) -> list[str]:
+    """The highest-scoring rows with their reasons, counted from 1; of a series, the strongest incidents."""
+    if found.cells.timeline and len(found.incidents):
+        return _incident_lines(found.strongest_incidents(most), len(found.incidents))
+    return _top_lines(found.named_top(most), found.table.noun)
+
+
+def tally_lines(tally: Tally) -> list[str]:
+    """`alarm_lines` for a run of batches."""
+    if tally.incident_count:
+        return _incident_lines(tally.incidents, tally.incident_count)
+    return _top_lines(tally.top, tally.model.calibration.noun)
 
 
 def evaluation_lines(evaluation: "Evaluation") -> list[str]:

@@ -45,20 +45,20 @@ class _Display:
         self.compiled = False
 
     def __call__(self, task: str, done: int, total: int) -> None:
-        if time.monotonic() < self.due or done >= total:
+        if time.monotonic() < self.due or done >= total > 0:
             return
         if not sys.stderr.isatty():
             self.due = time.monotonic() + LOG_SECONDS
-            say(f"{task}: {done / total:.0%}")
+            say(f"{task}: {done / total:.0%}" if total else task)
             return
         if self.bar is None:
             from rich.console import Console
             from rich.progress import Progress
 
             self.bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            self.bar.add_task(task)
+            self.bar.add_task(task, total=None)
             self.bar.start()
-        self.bar.update(self.bar.task_ids[0], description=task, completed=done, total=total)
+        self.bar.update(self.bar.task_ids[0], description=task, completed=done, total=total or None)
 
     def notify(self, event: object) -> None:
         if not self.compiled:

@@ -8,12 +8,12 @@ import numpy as np
 from offbeat.arrays import Bools, Floats, Ints
 from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
-from offbeat.detectors.linear import mean_and_covariance, squared_lengths
+from offbeat.detectors.linear import mean_and_covariance
 from offbeat.detectors.views import View, two_valued
-from offbeat.kernels import each
+from offbeat.kernels import each, in_blocks
 from offbeat.kernels.copies import copies
 from offbeat.kernels.neighbours import Index
-from offbeat.kernels.residual import MOST_NEIGHBOURS, least_city_block, local_residual
+from offbeat.kernels.residual import MOST_NEIGHBOURS, least_city_block, local_residual, whitened_length
 from offbeat.storage import stored
 
 RIDGE = 0.2
@@ -110,7 +110,11 @@ class Auto(Detector):
         out = np.empty((len(x), MEASURES))
         out[:, :2] = self._indexes[0].map(ranged, partial(self._local, 0, familiar), width=4)[:, :2]
         out[:, 2:6] = self._indexes[1].map(unskewed, partial(self._local, 1, familiar), width=4)
-        out[:, 6] = np.sqrt(squared_lengths(unskewed[:, self.graded], self.centre, self.whitening))
+        centred, lengths = np.subtract(unskewed[:, self.graded], self.centre, order="C"), np.empty(len(x))
+        in_blocks(
+            lambda part: whitened_length(centred[part], self.whitening, lengths[part]), len(x), least=4096, most=65_536
+        )
+        out[:, 6] = lengths
         out[out[:, 0] == 0] = 0
         return out
 

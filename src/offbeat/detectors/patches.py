@@ -28,12 +28,14 @@ class Preset:
     """What trades speed for accuracy."""
 
     side: int
-    early: bool  # an early layer's features are used too
+    depths: tuple[float, ...]  # of the layers whose features are used
     blend: float  # how much of a patch's features is the mean of its 3 by 3 surroundings
     kept: int
+    neighbours: int
+    together: int  # pictures in each call of the network: always as many, so that no score depends on its batch
 
 
-PRESETS = {"accurate": Preset(336, False, 0.8, 8000), "fast": Preset(168, True, 0, 3000)}
+PRESETS = {"accurate": Preset(336, (1,), 0.8, 8000, 20, 1), "fast": Preset(168, (0.25, 0.75, 1), 0, 3000, 8, 4)}
 
 
 @stored("detector.patches")
@@ -57,7 +59,7 @@ class Patches(PartByPart):
     preset: str = setting("accurate", "fast sees a quarter of the pixels.", words=tuple(PRESETS))
     side: int | str = setting("auto", "Pictures are scaled to the area of this square.", int, 56, 672, words=("auto",))
     max_patches: int | str = setting("auto", "The most normal patches to keep.", int, 10, 100_000, words=("auto",))
-    n_neighbors: int = setting(10, "How many neighbours to average over.", int, 1, 100)
+    n_neighbors: int | str = setting("auto", "How many neighbours to average over.", int, 1, 100, words=("auto",))
     checksum: str = fitted()  # of the weights
     revision: str | None = fitted()
     centre: Singles = fitted()
@@ -73,7 +75,13 @@ class Patches(PartByPart):
         """8-bit features of shape (n, rows, columns, layers, features), so that thousands of pictures fit in memory."""
         preset = PRESETS[self.preset]
         side = preset.side if isinstance(self.side, str) else self.side
-        features = np.array([self._backbone.features(item, side, early=preset.early) for item in items])
+        groups = (
+            np.resize(items[i : i + preset.together], (preset.together, *items.shape[1:]))
+            for i in range(0, len(items), preset.together)
+        )
+        features = np.concatenate([self._backbone.features(group, side, preset.depths) for group in groups])[
+            : len(items)
+        ]
         return (
             (features * (127 / np.maximum(np.abs(features).max(axis=-1, keepdims=True), 1e-30))).round().astype(np.int8)
         )
@@ -119,7 +127,9 @@ class Patches(PartByPart):
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self.kept_rows(), self.n_neighbors)
+        return Index(
+            self.kept_rows(), PRESETS[self.preset].neighbours if isinstance(self.n_neighbors, str) else self.n_neighbors
+        )
 
     def _map(self, row: NDArray[Any]) -> Floats:
         points = self._points(row[None]).astype(float)

@@ -46,7 +46,7 @@ class SparseCoding(PartByPart):
     most_values = 3 * 256 * 256
 
     patch_size: int = setting(15, "The side of a patch in pixels.", int, 2, 48)
-    n_atoms: int = setting(64, "How many patterns the dictionary has.", int, 1, 1024)
+    n_atoms: int = setting(32, "How many patterns the dictionary has.", int, 1, 1024)
     penalty: float = setting(0.1, "The weight of the code's L1 norm, for a patch of typical contrast.", float)
     contrast: float = fitted()
     atoms: Singles = fitted()

@@ -14,7 +14,8 @@ from offbeat.io.table import Table
 
 
 def _is_module(item: object) -> bool:
-    return "torch" in sys.modules and isinstance(item, sys.modules["torch"].nn.Module)
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(item, torch.nn.Module)
 
 
 def is_classifier(item: object) -> bool:

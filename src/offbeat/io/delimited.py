@@ -5,12 +5,14 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import polars as pl
 
 from offbeat.errors import OffbeatError
-from offbeat.io.layout import HEAD_ROWS, find_header, tidy
+from offbeat.io.chunks import Chunk
+from offbeat.io.layout import HEAD_ROWS, Layout, find_header
 from offbeat.io.table import Table, fold
 
 SEPARATORS = "\t;|,"  # on equal evidence the earlier wins: commas also occur inside numbers
@@ -63,7 +65,7 @@ def _find_separator(text: str, expected: Collection[str]) -> str:
     return best
 
 
-def _read_loosely(text: str, start: int, width: int, separator: str, source: str) -> pl.DataFrame:
+def _read_loosely(text: str, start: int, width: int, separator: str, source: str, lines_before: int) -> pl.DataFrame:
     """Read what the strict parser refuses (stray quotes, extra separators), or name the line at fault."""
     rows, done = [], start
     try:
@@ -73,7 +75,7 @@ def _read_loosely(text: str, start: int, width: int, separator: str, source: str
             rows.append([cell or None for cell in (row + [""] * width)[:width]])
             done = start + end
     except csv.Error as error:
-        line = text.count("\n", 0, done) + 1
+        line = lines_before + text.count("\n", 0, done) + 1
         raise OffbeatError(
             f"{source}, line {line}: {error}. Check that line's quotes and separators; "
             "if the layout was misread, give --separator or --header-row."
@@ -81,8 +83,44 @@ def _read_loosely(text: str, start: int, width: int, separator: str, source: str
     return pl.DataFrame(rows, schema={str(j): pl.String for j in range(width)}, orient="row")
 
 
-def read_delimited(text: str, table: Table, expected: Collection[str]) -> None:
-    """Fill `table` from the text of a file."""
+@dataclass(frozen=True)
+class Dialect:
+    """What a file's first records show of how all its records are written."""
+
+    separator: str
+    width: int
+    padded_quotes: bool
+    layout: Layout
+
+    @classmethod
+    def read_head(cls, text: str, table: Table, expected: Collection[str], *, last: bool) -> "Dialect":
+        """Fill `table` from the start of a file, which is all of it if it is `last`."""
+        text, start, header, width, separator, padded = _understand(text, table, expected)
+        body = _read_body(text, start, width, separator, padded, table.source, 0)
+        layout = Layout.of(body, header, table)
+        table.frame, table.separator = layout.tidy(body, table, first=True, last=last), separator
+        return cls(separator, width, padded, layout)
+
+    def read_more(self, chunk: Chunk, table: Table) -> None:
+        """Fill `table` from later records."""
+        body = _read_body(
+            chunk.text, 0, self.width, self.separator, self.padded_quotes, table.source, chunk.lines_before
+        )
+        table.frame = self.layout.tidy(body, table, first=False, last=chunk.last)
+
+
+def _read_body(
+    text: str, start: int, width: int, separator: str, padded: bool, source: str, lines_before: int
+) -> pl.DataFrame:
+    body = None if padded else _read_strictly(text, start, width, separator)
+    return _read_loosely(text, start, width, separator, source, lines_before) if body is None else body
+
+
+def _understand(
+    text: str, table: Table, expected: Collection[str]
+) -> tuple[str, int, list[str] | None, int, str, bool]:
+    """The text without wrappings, where its rows start, its header, width and separator, and whether spaces
+    come before quotes."""
     if "\r" in text and "\n" not in text[:-2]:
         text = text.replace("\r", "\n")
     if fenced := re.match(r"```\w*\r?\n", text):
@@ -115,12 +153,8 @@ def read_delimited(text: str, table: Table, expected: Collection[str]) -> None:
             header = ["", *header]
         width = len(header)
 
-    body = None
-    if not re.search(rf'(^|{re.escape(separator)}) +"', text[: head[-1][0] if head else 0], re.MULTILINE):
-        body = _read_strictly(text, start, width, separator)
-    if body is None:
-        body = _read_loosely(text, start, width, separator, table.source)
-    table.frame, table.separator = tidy(body, header, table), separator
+    padded = re.search(rf'(^|{re.escape(separator)}) +"', text[: head[-1][0] if head else 0], re.MULTILINE)
+    return text, start, header, width, separator, padded is not None
 
 
 def _are_row_names(rows: list[list[str]]) -> bool:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import polars as pl
 
 from offbeat.errors import OffbeatError, choices, listing
-from offbeat.io.layout import HEAD_ROWS, find_header, tidy
+from offbeat.io.layout import HEAD_ROWS, Layout, find_header
 from offbeat.io.table import Table
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -47,7 +47,8 @@ def read_workbook(data: bytes, table: Table, expected: Collection[str]) -> None:
         [cell or "" for cell in row] for row in grid.head(HEAD_ROWS + (table.options.get("header_row") or 0)).rows()
     ]
     first, table.named = find_header(rows, table, expected)
-    body = tidy(grid.slice(first + table.named), rows[first] if table.named else None, table)
+    body = grid.slice(first + table.named)
+    body = Layout.of(body, rows[first] if table.named else None, table).tidy(body, table)
     table.frame = pl.DataFrame([_typed(column) for column in body])
 
 

@@ -3,22 +3,41 @@
 import gzip
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import IO
 
 from offbeat.errors import OffbeatError
+
+GZIP = b"\x1f\x8b"
+
+
+@contextmanager
+def reading(source: object) -> Iterator[None]:
+    """Turn a failure to read into an error that names `source`."""
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise OffbeatError(f"{source} is a damaged or incomplete gzip file.") from error
+    except OSError as error:
+        raise OffbeatError(f"Cannot read {source}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def opened(path: Path, source: object) -> Iterator[IO[bytes]]:
+    """The file, which is called `source` in errors; "-" is standard input."""
+    with reading(source), nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+        yield file
 
 
 def unpacked(data: bytes, source: object) -> bytes:
     """`data`, decompressed if it is gzipped."""
-    try:
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise OffbeatError(f"{source} is a damaged or incomplete gzip file.") from error
+    with reading(source):
+        return gzip.decompress(data) if data.startswith(GZIP) else data
 
 
 def read_bytes(path: Path, source: object) -> bytes:
-    """The `unpacked` content of a file, which is called `source` in errors; "-" is standard input."""
-    try:
-        return unpacked(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes(), source)
-    except OSError as error:
-        raise OffbeatError(f"Cannot read {source}: {error.strerror}.") from error
+    """The `unpacked` content of a file."""
+    with opened(path, source) as file:
+        return unpacked(file.read(), source)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import polars as pl
@@ -121,41 +122,56 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
     return start, False
 
 
-def tidy(body: pl.DataFrame, header: Sequence[str] | None, table: Table) -> pl.DataFrame:
-    """Name a grid's columns, and drop empty rows, nameless empty columns, a units row and a totals row."""
-    given = [*(header or []), *[""] * body.width][: body.width]
-    body.columns = [str(j) for j in range(body.width)]
+def _has_text(column: str) -> pl.Expr:
+    return pl.col(column).str.contains(r"\S").fill_null(False)
 
-    def has_text(column: str) -> pl.Expr:
-        return pl.col(column).str.contains(r"\S").fill_null(False)
 
-    kept = [j for j, name in enumerate(given) if name.strip() or body.select(has_text(str(j)).any()).item()]
-    if not kept:
-        raise OffbeatError(f"{table.source} is empty.")
-    body = body[:, kept]
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a grid that are kept, by position, with their names. Nameless empty ones are not."""
+
+    names: dict[int, str]
+    headed: bool
+
+    @classmethod
+    def of(cls, body: pl.DataFrame, header: Sequence[str] | None, table: Table) -> "Layout":
+        """From the grid's first rows."""
+        given = [*(header or []), *[""] * body.width][: body.width]
+        kept = [j for j, name in enumerate(given) if name.strip() or body[:, j].str.contains(r"\S").any()]
+        if not kept:
+            raise OffbeatError(f"{table.source} is empty.")
+        return cls(dict(zip(kept, distinct_names(given[j] for j in kept), strict=True)), bool(header))
+
+    def tidy(self, body: pl.DataFrame, table: Table, *, first: bool = True, last: bool = True) -> pl.DataFrame:
+        """Name the columns, and drop empty rows, a `first` row of units and a `last` row of totals."""
+        body.columns = [str(j) for j in range(body.width)]
+        for j in range(body.width):
+            if j not in self.names and body.select(_has_text(str(j)).any()).item():
+                raise OffbeatError(f"{table.source}: column {j + 1} has no heading, and values only far down. Name it.")
+        body = _without_empty_rows(body[:, list(self.names)], table, last)
+        body.columns = list(self.names.values())
+        if body.height > (3 if first else 0):
+            top, *middle = ([cell or "" for cell in row] for row in body.head(12).rows())
+            if last and _is_total([cell or "" for cell in body.row(-1)], body):
+                table.notices.append(f"Left out the totals row at the end of {table.source}.")
+                body = body.head(-1)
+            if first and self.headed and _is_units(top, _number_columns(middle)):
+                table.notices.append(f"Left out the row of units below the header of {table.source}.")
+                body = body.slice(1)
+        return body
+
+
+def _without_empty_rows(body: pl.DataFrame, table: Table, last: bool) -> pl.DataFrame:
     suspects = body.with_row_index("row")
+    lone = body.width == 1  # there, "" is an empty cell and only a bare line is an empty row
     for column in body.columns:  # each column clears nearly all of the rows that are left
-        lone = body.width == 1  # there, "" is an empty cell and only a bare line is an empty row
-        suspects = suspects.filter(pl.col(column).is_null() | (~has_text(column) & (not lone or pl.col(column) != "")))
+        suspects = suspects.filter(pl.col(column).is_null() | (~_has_text(column) & (not lone or pl.col(column) != "")))
         if suspects.is_empty():
-            break
-    else:
-        empty = suspects["row"].cast(pl.Int64)
-        body = body.filter(~pl.int_range(pl.len()).is_in(empty.implode()))
-        if inside := int((empty - pl.int_range(len(empty), eager=True) < body.height).sum()):
-            table.notices.append(f"Left out {inside:,} empty row(s) among the rows of {table.source}.")
-    body.columns = distinct_names(given[j] for j in kept)
-
-    if body.height > 3:
-        first, *middle = ([cell or "" for cell in row] for row in body.head(12).rows())
-        last = [cell or "" for cell in body.row(-1)]
-        numeric = _number_columns(middle)
-        if _is_total(last, body):
-            table.notices.append(f"Left out the totals row at the end of {table.source}.")
-            body = body.head(-1)
-        if header and _is_units(first, numeric):
-            table.notices.append(f"Left out the row of units below the header of {table.source}.")
-            body = body.slice(1)
+            return body
+    empty = suspects["row"].cast(pl.Int64)
+    body = body.filter(~pl.int_range(pl.len()).is_in(empty.implode()))
+    if inside := int((empty - pl.int_range(len(empty), eager=True) < body.height + (not last)).sum()):
+        table.notices.append(f"Left out {inside:,} empty row(s) among the rows of {table.source}.")
     return body
 
 

@@ -13,10 +13,16 @@ from offbeat.io.pictures import are_pictures, read_pictures
 from offbeat.io.table import Table, distinct_names, made_up_name
 
 
+def is_dask(data: object) -> bool:
+    """Whether it is one of Dask's lazy collections."""
+    return hasattr(data, "__dask_graph__")
+
+
 def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None:
     """Fill `table` from `data`, which is left unchanged."""
     pandas = sys.modules.get("pandas")  # never imported here: it is slow, and optional
     data = list(data) if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__") else data
+    data = data.compute() if is_dask(data) else data
     if are_pictures(data):
         read_pictures(data, table)
     elif pandas and isinstance(data, pandas.DataFrame | pandas.Series):
@@ -50,7 +56,9 @@ def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None
 def from_records(records: Any) -> pl.DataFrame:
     """A frame from dictionaries, whose keys and types may differ from one to the next."""
     names = dict.fromkeys(name for record in records for name in record)
-    return pl.DataFrame({str(name): _from_values([record.get(name) for record in records]) for name in names})
+    if len(names) * len(records) > 100 * sum(map(len, records)) + 1_000_000:
+        raise OffbeatError(f"The records have {len(names):,} different fields between them, and share hardly any.")
+    return pl.DataFrame({_text(name): _from_values([record.get(name) for record in records]) for name in names})
 
 
 def _read_array(data: Any, table: Table) -> None:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from offbeat.arrays import Bools
+from offbeat.arrays import Bools, Ints
 from offbeat.errors import MissingColumnError, choices
 
 
@@ -35,6 +36,7 @@ class Table:
     separator: str | None = None
     index: Any = None  # of a pandas frame
     pictures: NDArray[Any] | None = None  # one for each row: paths, images or arrays; or one array of them all
+    numbers: Ints | None = None  # of the rows in the input, from 0, unless they are its first rows
     options: ReadOptions = field(default_factory=ReadOptions)
     notices: list[str] = field(default_factory=list)
 
@@ -48,17 +50,21 @@ class Table:
         """What messages call one item."""
         return "row" if self.pictures is None else "picture"
 
+    @property
+    def positions(self) -> Ints:
+        """Where the rows are in the input."""
+        return np.arange(self.frame.height) if self.numbers is None else self.numbers
+
     def name(self, row: int) -> str:
         """An item for people: a picture's path within the folder that was given, or else its number from 1."""
         if self.pictures is None:
-            return str(row + 1)
+            return str((row if self.numbers is None else self.numbers[row]) + 1)
         return str(self.frame[row, 0]).removeprefix(f"{Path(self.source).expanduser()}{os.sep}")
 
     def only(self, rows: Bools) -> "Table":
         """With just these rows."""
-        return replace(
-            self, frame=self.frame.filter(rows), pictures=None if self.pictures is None else self.pictures[rows]
-        )
+        pictures = None if self.pictures is None else self.pictures[rows]
+        return replace(self, frame=self.frame.filter(rows), pictures=pictures, numbers=self.positions[rows])
 
     def match(self, names: Sequence[str]) -> dict[str, str]:
         """Map those of `names` that the table has to its own spelling of them. Exact matches come first."""

@@ -1,19 +1,28 @@
 """Writing results, in the format that the file's suffix names."""
 
 import gzip
+import io
 import json
-from collections.abc import Callable, Collection
-from functools import partial
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import IO, BinaryIO, cast
 
 import numpy as np
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.atomic import replacing
-from offbeat.io.excel import write_workbook
+from offbeat.io.excel import MOST_ROWS, write_workbook
+from offbeat.io.read import stacked
 from offbeat.io.table import distinct_names
+from offbeat.kernels import each
+
+#: Frames, each with the names of its text columns that formats with types should get as numbers.
+Batches = Iterable[tuple[pl.DataFrame, Collection[str]]]
 
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^\s*[-+][$€£]?[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£]?$"  # a signed number
@@ -45,20 +54,53 @@ def _flat(column: pl.Series) -> pl.Series:
     return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Int128) else column
 
 
-def write_delimited(frame: pl.DataFrame, file: BinaryIO, separator: str = ",") -> None:
-    """Write CSV in which no text, heading included, is a formula."""
-    names = distinct_names(_defused(pl.Series(frame.columns)))
-    columns = [_flat(column).alias(name) for column, name in zip(frame, names, strict=True)]
-    safe = pl.DataFrame([_defused(column) if column.dtype == pl.String else column for column in columns])
-    safe.write_csv(file, separator=separator)
+def _write_text(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
+    """Write CSV in which no text, heading included, is a formula. Each frame is passed on at once."""
+    headings = None
+    for frame in frames:
+        if headings not in (None, frame.columns):
+            new = listing(name for name in frame.columns if name not in (headings or ()))
+            raise OffbeatError(
+                f"The field {new} first comes after the headings were written. Write .parquet or .jsonl."
+            )
+        names = distinct_names(_defused(pl.Series(frame.columns)))
+        columns = [_flat(column).alias(name) for column, name in zip(frame, names, strict=True)]
+        safe = pl.DataFrame(
+            each(lambda one: _defused(one) if one.dtype == pl.String else one, columns, worth=len(frame) > 5000)
+        )
+        safe.write_csv(text := io.BytesIO(), separator=separator, include_header=headings is None)
+        file.write(text.getbuffer())
+        file.flush()
+        headings = frame.columns
 
 
-def _write_lines(frame: pl.DataFrame, file: BinaryIO) -> None:
-    frame.write_ndjson(file)
+def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first = next(frames)
+    source = register_io_source(lambda *_: chain([first], frames), schema=first.schema)
+    source.sink_parquet(file)
 
 
-def _write_array(frame: pl.DataFrame, file: BinaryIO) -> None:
-    columns = [_flat(column) for column in frame]
+def _write_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for frame in frames:
+        file.write(frame.write_ndjson().encode())
+
+
+def _write_list(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for i, frame in enumerate(frames):
+        file.write(f"{',' if i else '['}{frame.write_json()[1:-1]}".encode())
+    file.write(b"]")
+
+
+def _write_workbook(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    kept, rows = [], 0
+    while rows <= MOST_ROWS and (frame := next(frames, None)) is not None:  # one more is enough to be refused
+        kept.append(frame)
+        rows += len(frame)
+    write_workbook(pl.DataFrame([_flat(column) for column in pl.concat(kept)]), file)
+
+
+def _write_array(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    columns = [_flat(column) for column in pl.concat(frames)]
     arrays = [
         c.cast(pl.String).fill_null("").to_numpy().astype(str) if c.to_numpy().dtype == object else c.to_numpy()
         for c in columns
@@ -69,16 +111,13 @@ def _write_array(frame: pl.DataFrame, file: BinaryIO) -> None:
     )
 
 
-_TEXT: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
-    ".csv": write_delimited,
-    ".tsv": partial(write_delimited, separator="\t"),
-}
-_TYPED: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
-    ".parquet": pl.DataFrame.write_parquet,
+_TEXT = {".csv": ",", ".tsv": "\t"}
+_TYPED: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], object]] = {
+    ".parquet": _write_parquet,
     ".jsonl": _write_lines,
     ".ndjson": _write_lines,
-    ".json": lambda frame, file: file.write(frame.write_json().encode()),
-    ".xlsx": lambda frame, file: write_workbook(pl.DataFrame([_flat(column) for column in frame]), file),
+    ".json": _write_list,
+    ".xlsx": _write_workbook,
     ".npy": _write_array,
 }
 
@@ -95,26 +134,63 @@ def output_format(path: Path) -> str:
     return suffix
 
 
-def write_table(frame: pl.DataFrame, path: Path, numbers: Collection[str] = ()) -> None:
-    """Write `frame` whole or not at all. Formats with types get the text columns `numbers` as numbers."""
+def write_table(frames: Batches, path: Path) -> None:
+    """Write the batches as one file, whole or not at all."""
     suffix = output_format(path)
-    if suffix in _TYPED:
-        frame = frame.with_columns(_as_numbers(frame[name]) for name in numbers if frame.schema.get(name) == pl.String)
-        awkward = (pl.Binary, pl.Int128) if suffix != ".parquet" else ()
-        frame = frame.with_columns(_flat(column) for column in frame if column.dtype in awkward)
-    write = (_TEXT | _TYPED)[suffix]
     with replacing(path) as file:
-        if path.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", 3, file) as packed:
-                write(frame, cast(BinaryIO, packed))
-        else:
-            write(frame, file)
+        packed = path.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", 3, file) if packed else nullcontext(file) as inner:
+            write_frames(
+                frames,
+                cast(BinaryIO, inner),
+                suffix,
+                spool=path.resolve().parent if path.is_file() or not path.exists() else None,
+            )
 
 
-def _as_numbers(text: pl.Series) -> pl.Series:
-    """Convert only if every cell is a plain number, so that nothing is lost."""
-    for kind in (pl.Int64, pl.Float64):
-        numbers = text.cast(kind, strict=False)
-        if numbers.null_count() == text.null_count():
-            return numbers
-    return text
+def write_frames(
+    frames: Batches, file: IO[bytes], suffix: str, *, spool: Path | None = None, types: pl.Schema | None = None
+) -> None:
+    """A format with types needs one for each column of all batches, so those first wait in the folder `spool`."""
+    if suffix in _TEXT:
+        _write_text((frame for frame, _ in frames), file, _TEXT[suffix])
+        return
+    awkward = (pl.Binary, pl.Int128) if suffix != ".parquet" else ()
+    with tempfile.SpooledTemporaryFile(32 << 20, dir=str(spool) if spool else None) as waiting:
+        sizes, schemas = [], []
+        for frame, numbers in frames:
+            frame = frame.with_columns(_flat(column) for column in frame if column.dtype in awkward)
+            schemas.append(
+                pl.Schema(
+                    frame.schema | {n: _number_type(frame[n]) for n in numbers if frame.schema.get(n) == pl.String}
+                )
+            )
+            frame.write_ipc(packed := io.BytesIO(), compression="lz4")
+            sizes.append(waiting.write(packed.getbuffer()))
+        waiting.seek(0)
+        common = types or common_types(schemas)
+
+        def typed() -> Iterator[pl.DataFrame]:
+            for size in sizes:
+                frame = pl.read_ipc(waiting.read(size))
+                absent = pl.repeat(None, len(frame), eager=True)
+                yield pl.DataFrame({n: frame.get_column(n, default=absent).cast(kind) for n, kind in common.items()})
+
+        try:
+            _TYPED[suffix](typed(), cast(BinaryIO, file))
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error).splitlines()[0]) from error
+
+
+def common_types(schemas: Iterable[pl.Schema]) -> pl.Schema:
+    """For each column, a type that holds its values in all of the batches."""
+    distinct = {repr(schema): schema for schema in schemas}
+    return stacked([pl.DataFrame(schema=schema) for schema in distinct.values()]).schema
+
+
+def _number_type(text: pl.Series) -> pl.DataType:
+    """A type of number only if every cell is a plain one, so that nothing is lost."""
+    kinds = (
+        kind for kind in (pl.Int64(), pl.Float64()) if text.cast(kind, strict=False).null_count() == text.null_count()
+    )
+    return next(kinds, pl.String())

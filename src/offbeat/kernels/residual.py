@@ -69,6 +69,19 @@ def local_residual(x: Floats, rows: Floats, found: Ints, ridge: float, floor: fl
 
 
 @kernel
+def whitened_length(x: Floats, lower: Floats, out: Floats) -> None:
+    """Set `out[i]` to |lower x[i]|, for a lower triangle. Unlike a matrix product's, no bit depends on other rows."""
+    for i in range(len(x)):
+        total = 0.0
+        for a in range(len(lower)):
+            along = 0.0
+            for j in range(a + 1):
+                along += lower[a, j] * x[i, j]
+            total += along * along
+        out[i] = np.sqrt(total)
+
+
+@kernel
 def least_city_block(x: Floats, rows: Floats, found: Ints, count: int, out: Floats) -> None:
     """Set `out[i]` to the smallest sum of absolute differences from the first `count` neighbours."""
     for i in range(len(x)):

@@ -43,13 +43,12 @@ def _of_series(found: Detection, evaluation: Evaluation | None) -> dict[str, Any
     line, anomalous = found.cells.line, evaluation.labels.anomalous if evaluation else None
     groups = list(dict.fromkeys(line.groups[line.order[np.argsort(-found.scores[line.order])]].tolist()))
     caption = f"One of the {MACHINES} groups with the highest scores, of {len(groups):,}." * (len(groups) > MACHINES)
-    strongest = found.incidents.with_row_index().top_k(INCIDENTS, by="peak_score").sort("index")
     return {
         "timelines": [
             _plot(line.names[group] or "Over time", caption, series(found, group, anomalous))
             for group in groups[:MACHINES]
         ],
-        "incidents": strongest.to_dicts(),
+        "incidents": found.strongest_incidents(INCIDENTS),
         "incident_count": len(found.incidents),
     }
 

@@ -86,7 +86,13 @@ class Confidence(Classifying):
     def _usual(self) -> dict[str, Any]:
         rate = 1e-3 if self.outliers == "gan" else 4e-3
         if self.on_pictures:
-            own = {"steps": 5000, "most_epochs": 80, "width": 256, "latent": 128, "outliers": "synthetic"}
+            own = {
+                "steps": 2500 if self.outliers == "gan" else 5000,
+                "most_epochs": 80,
+                "width": 256,
+                "latent": 128,
+                "outliers": "synthetic",
+            }
             return own | {"learning_rate": rate, "batch_size": 64}
         own = {"steps": 1000, "most_epochs": 200, "width": 128, "latent": 64, "outliers": "none"}
         return own | {"learning_rate": rate, "batch_size": 128}

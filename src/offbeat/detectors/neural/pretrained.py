@@ -76,15 +76,15 @@ class Backbone:
         """The side of a patch in pixels."""
         return int(getattr(self.network.config, "patch_size", None) or 16)
 
-    def features(self, picture: Singles, side: int, *, early: bool) -> Singles:
-        """(rows, columns, layers, features) at the area of `side` pixels each way.
+    def features(self, pictures: Singles, side: int, depths: tuple[float, ...]) -> Singles:
+        """(n, rows, columns, layers, features), at the area of `side` pixels each way.
 
-        The layers are the last one before any final normalisation, and if `early` also one a quarter of the way in.
+        `depths` are shares of the way through the network; 1 is the last layer before any final normalisation.
         A convolutional network's last stage is too coarse, and the one before stands in for it.
         """
-        aspect = min(max(picture.shape[0] / picture.shape[1], 1 / 8), 8) ** 0.5
+        aspect = min(max(pictures.shape[1] / pictures.shape[2], 1 / 8), 8) ** 0.5
         grid = [max(round(side / self.stride * share), 1) for share in (aspect, 1 / aspect)]
-        x = torch.tensor(picture).movedim(-1, 0)[None]
+        x = torch.tensor(pictures).movedim(-1, 1)
         x = x if x.shape[1] == 3 else x.mean(1, keepdim=True)
         x = functional.interpolate(x, [self.stride * count for count in grid], mode="bilinear", antialias=True)
         stretch = {"interpolate_pos_encoding": True} if self.network.config.model_type in ("vit", "deit") else {}
@@ -92,16 +92,15 @@ class Backbone:
             x = (x.clamp(-1e3, 1e3) - self.mean) / self.deviation
             layers = self.network(x, output_hidden_states=True, **stretch).hidden_states
         last = len(layers) - 1 - (layers[-1].ndim == 4)
-        maps = [_as_map(layers[i], grid) for i in ([max(last // 4, 1), last] if early else [last])]
-        width = max(one.shape[0] for one in maps)
-        padded = [functional.pad(one.movedim(0, -1), [0, width - one.shape[0]]) for one in maps]
-        return torch.stack(padded, 2).numpy()
+        maps = [_as_map(layers[max(round(last * depth), 1)], grid) for depth in depths]
+        width = max(one.shape[3] for one in maps)
+        return torch.stack([functional.pad(one, [0, width - one.shape[3]]) for one in maps], 3).numpy()
 
 
 def _as_map(layer: Tensor, grid: list[int]) -> Tensor:
     if layer.ndim == 4:
-        return functional.adaptive_avg_pool2d(layer[0], (grid[0], grid[1]))
-    return layer[0, -math.prod(grid) :].T.reshape(-1, *grid)  # class and register tokens come first
+        return functional.adaptive_avg_pool2d(layer, (grid[0], grid[1])).movedim(1, -1)
+    return layer[:, -math.prod(grid) :].reshape(len(layer), *grid, -1)  # class and register tokens come first
 
 
 def backbone(name: str, revision: str | None = None, checksum: str | None = None) -> Backbone:
@@ -138,7 +137,7 @@ def _load(folder: Path, files: tuple[tuple[Path, int], ...]) -> Backbone:
         mean, deviation = (torch.tensor(colours[key]).view(-1, 1, 1) for key in IMAGENET)
         revision = folder.name if folder.parent.name == "snapshots" else None
         found = Backbone(network.eval(), mean, deviation, digest.hexdigest(), revision)
-        found.features(torch.zeros(8, 8, 3).numpy(), 4 * found.stride, early=True)
+        found.features(torch.zeros(1, 8, 8, 3).numpy(), 4 * found.stride, (1,))
     except Exception as error:  # a folder may hold anything, and transformers has no error type of its own
         raise OffbeatError(
             f"{folder} is not a vision network that can be used: {str(error).strip().splitlines()[0]}"

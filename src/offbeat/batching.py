@@ -1,0 +1,94 @@
+"""Detection on data that is read, scored and handed on a batch at a time."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from offbeat.arrays import Ints
+from offbeat.calibration import discovery_cut
+from offbeat.context import Progress, silent
+from offbeat.detection import Detection
+from offbeat.encoders import dates
+from offbeat.encoders.columns import TimestampColumn, unclear_date
+from offbeat.encoders.series import SeriesSchema
+from offbeat.errors import OffbeatError
+from offbeat.io.read import Data, read_batches
+from offbeat.io.sources import table_files
+from offbeat.io.table import ReadOptions, Table
+
+if TYPE_CHECKING:
+    from offbeat.model import Model
+
+
+def from_a_pipe(data: Data) -> bool:
+    """Whether `data` names something that can be read only once."""
+    return any(str(path) == "-" or path.is_fifo() or path.is_char_device() for path in table_files(data))
+
+
+def _consistent(model: "Model", tables: Iterable[Table]) -> Iterator[Table]:
+    """Hold each file to the order of day and month that any of its batches shows."""
+    schema = model.schema
+    orders = {c.name: c.order for c in schema.columns if isinstance(c, TimestampColumn) and c.weekly}
+    if isinstance(schema, SeriesSchema) and schema.clock.form == "dates" and schema.clock.column:
+        orders[schema.clock.column] = schema.clock.order
+    guessed: dict[tuple[str, str], str] = {}
+    for table in tables:
+        for name, own in table.match([] if table.options.get("dates") else list(orders)).items():
+            shown, unclear = dates.date_order(table.frame[own], orders[name])
+            if shown == orders[name] and unclear:
+                guessed[table.source, name] = unclear
+            elif shown != orders[name]:
+                if example := guessed.get((table.source, name)):  # earlier rows were read the other way
+                    raise unclear_date(table, own, example)
+                table.options["dates"] = "day-first" if shown == "day-first" else "month-first"
+        yield table
+
+
+def examine_tables(
+    model: "Model", tables: Iterable[Table], rate: float | None, fdr: float | None = None, cut: float | None = None,
+    progress: Progress = silent,
+) -> Iterator[Detection]:  # fmt: skip
+    """The batches of one input, in turn. With `fdr`, `cut` is the highest p-value to flag, from `count_p_values`."""
+    stream = model.stream()
+    for table in _consistent(model, tables):
+        cells = stream.read(table)
+        if cells.decimal:  # so that a batch with no telling cell is read as the others were
+            table.options["decimal"] = cells.decimal
+        yield model.detection(cells, model.assess(cells, progress), rate=rate, fdr=fdr, cut=cut, progress=progress)
+
+
+def count_p_values(model: "Model", tables: Iterable[Table], progress: Progress = silent) -> Ints:
+    """How many rows have each of the possible p-values, from the lowest."""
+    counts = np.zeros(len(model.calibration.scores) + 1, np.int64)
+    for found in examine_tables(model, tables, None, fdr=0.5, cut=0, progress=progress):
+        assert found.p_values is not None
+        counts += np.bincount((found.p_values * len(counts)).round().astype(np.int64) - 1, minlength=len(counts))
+    return counts
+
+
+def cut_for(counts: Ints, fdr: float) -> float:
+    """The highest p-value to flag, from what `count_p_values` gave."""
+    return discovery_cut(np.arange(1, len(counts) + 1) / len(counts), counts, fdr)
+
+
+def examine_batches(
+    model: "Model",
+    data: Data,
+    rate: float | None,
+    fdr: float | None,
+    progress: Progress,
+    **options: Unpack[ReadOptions],
+) -> Iterator[Detection]:
+    """See `Model.batches`."""
+    rate, fdr = model.check_rule(rate, fdr)
+    read, cut = partial(read_batches, data, model.schema.names, **options), None
+    if fdr is not None and table_files(data):
+        if from_a_pipe(data):
+            raise OffbeatError(
+                "A pipe has no false discovery rate: that needs all the rows before any can be decided, and a pipe "
+                "can be read only once. Save the rows to a file, or use the false-alarm rate."
+            )
+        cut = cut_for(count_p_values(model, read(), progress), fdr)
+    return examine_tables(model, read(), rate, fdr, cut, progress)
