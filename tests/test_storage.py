@@ -80,6 +80,27 @@ def test_other_zips(tmp_path, member, manifest, message):
         offbeat.load(tmp_path / "m")
 
 
+def test_an_edit_in_a_sound_zip_is_refused(saved):
+    with zipfile.ZipFile(saved) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    random, start = np.random.default_rng(0), members["manifest.json"].index(b'"model"')
+    digits = [
+        at
+        for at, byte in enumerate(members["manifest.json"])
+        if at > start and 49 <= byte <= 56 and not members["manifest.json"][at - 1 : at].isdigit()
+    ]
+    places = [("manifest.json", at) for at in random.choice(digits, 60)]
+    for name, at in places + [
+        ("arrays.safetensors", at) for at in random.integers(len(members["arrays.safetensors"]), size=60)
+    ]:
+        edited = members | {name: members[name][:at] + bytes([(members[name][at] + 1) % 256]) + members[name][at + 1 :]}
+        with zipfile.ZipFile(saved, "w") as archive:
+            for member, content in edited.items():
+                archive.writestr(member, content)
+        with pytest.raises(offbeat.ModelFileError, match="damaged"):
+            offbeat.load(saved)
+
+
 def test_foreign_and_missing_files(tmp_path):
     with pytest.raises(offbeat.ModelFileError, match="Cannot read the model"):
         offbeat.load(tmp_path / "m")

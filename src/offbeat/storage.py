@@ -5,8 +5,10 @@ own. Tags and field names are the format: changing one needs a new `VERSION` and
 """
 
 import dataclasses
+import hashlib
 import io
 import json
+import lzma
 import math
 import zipfile
 import zlib
@@ -25,7 +27,7 @@ from offbeat.io.atomic import replacing
 
 FORMAT = "offbeat-model"
 VERSION = 1
-MOST_BYTES = 4 << 30  # unpacked
+MOST_BYTES, MOST_TEXT = 4 << 30, 256 << 20  # unpacked: the whole, and the manifest
 
 T = TypeVar("T")
 _classes: dict[str, Any] = {}
@@ -85,6 +87,18 @@ def _unpack(node: Any, arrays: dict[str, Any]) -> Any:
     return value
 
 
+def _checksum(model: Any, arrays: bytes) -> str:
+    digest = hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode())
+    digest.update(arrays)
+    return digest.hexdigest()
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more than its declared size is unpacked."""
+    with archive.open(name) as file:
+        return file.read(archive.getinfo(name).file_size)
+
+
 def save(value: object, path: str | PathLike[str]) -> None:
     """Write `value` whole, or leave `path` as it was."""
     content = to_bytes(value)
@@ -96,10 +110,17 @@ def to_bytes(value: object) -> bytes:
     """The content of a file. The same value always gives the same bytes."""
     arrays: dict[str, Any] = {}
     model = _pack(value, "model", arrays)
-    manifest = {"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model}
+    packed = safetensors.numpy.save(arrays)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "sha256": _checksum(model, packed),
+        "model": model,
+    }
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest), zipfile.ZIP_DEFLATED)
-        archive.writestr(zipfile.ZipInfo("arrays.safetensors"), safetensors.numpy.save(arrays))
+        archive.writestr(zipfile.ZipInfo("arrays.safetensors"), packed)
     return file.getvalue()
 
 
@@ -110,8 +131,10 @@ def _read(opened: Callable[[], IO[bytes]]) -> Any:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                 raise ModelFileError(f"unpacks to more than {MOST_BYTES >> 30} GB, the limit for a model.")
+            if any(member.file_size > MOST_TEXT for member in archive.infolist() if member.filename == "manifest.json"):
+                raise ModelFileError(f"has a manifest of more than {MOST_TEXT >> 20} MB, the limit.")
             named = "manifest.json" in archive.namelist()
-            manifest = json.loads(archive.read("manifest.json")) if named else None
+            manifest = json.loads(_member(archive, "manifest.json")) if named else None
             if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
                 raise ModelFileError("is a zip file, but not an Offbeat model. Make one with `offbeat fit`.")
             if manifest["version"] > VERSION:
@@ -119,11 +142,16 @@ def _read(opened: Callable[[], IO[bytes]]) -> Any:
                     f"has format {manifest['version']}, from a newer Offbeat ({manifest.get('written_by')}); "
                     f"this one reads up to format {VERSION}. Upgrade Offbeat."
                 )
-            return _unpack(manifest["model"], safetensors.numpy.load(archive.read("arrays.safetensors")))
+            if (
+                manifest["version"] < 1
+                or _checksum(manifest["model"], packed := _member(archive, "arrays.safetensors")) != manifest["sha256"]
+            ):
+                raise ValueError("the checksum differs")
+            return _unpack(manifest["model"], safetensors.numpy.load(packed))
 
 
 def load(path: str | PathLike[str], expected: type[T]) -> T:
-    """Read what `save` wrote. The zip's checksums catch damage."""
+    """Read what `save` wrote. Checksums catch damage, and edits."""
     return _load(lambda: Path(path).open("rb"), path, expected)
 
 
@@ -141,8 +169,8 @@ def _load(opened: Callable[[], IO[bytes]], path: object, expected: type[T]) -> T
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
     except (
-        zipfile.BadZipFile, zlib.error, safetensors.SafetensorError,
-        EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError,
+        zipfile.BadZipFile, zlib.error, lzma.LZMAError, safetensors.SafetensorError,
+        EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError, OverflowError,
     ) as error:  # fmt: skip
         raise ModelFileError(damaged) from error
     if not isinstance(value, expected):

@@ -2,15 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offbeat.arrays import Details, Floats
 from offbeat.detectors.base import Detector
-
-TOP = 0.01  # the share of a map's cells, the highest, whose mean is the picture's score
 
 
 @dataclass(kw_only=True)
@@ -19,6 +17,7 @@ class PartByPart(Detector):
 
     takes = ("pictures",)
     cross_fit_rows = 500
+    top: ClassVar[float] = 0.01  # the share of a map's cells, the highest, whose mean is the picture's score
 
     @abstractmethod
     def _map(self, row: NDArray[Any]) -> Floats:
@@ -27,7 +26,7 @@ class PartByPart(Detector):
     def _assess(self, x: Floats) -> tuple[Floats, Details]:
         maps = np.array([self._map(row) for row in x])
         cells = np.sort(maps.reshape(len(maps), -1), axis=1)
-        return cells[:, -max(round(TOP * cells.shape[1]), 1) :].mean(axis=1), {"map": maps.astype(np.float32)}
+        return cells[:, -max(round(self.top * cells.shape[1]), 1) :].mean(axis=1), {"map": maps.astype(np.float32)}
 
     def _score(self, x: Floats) -> Floats:
         return self._assess(x)[0]

@@ -20,6 +20,7 @@ from offbeat.kernels.neighbours import Index
 from offbeat.storage import stored
 
 AXES, LEVELLED = 128, 48  # principal axes that are kept; and about how many of them are scaled to equal variance
+REMAINDER = 0.5  # its weight: a new colour or light shows there too
 SAMPLE, CHUNK = 20_000, 120_000  # patches from which the axes are found; and that are thinned at a time
 
 
@@ -46,7 +47,7 @@ class Patches(PartByPart):
     After PatchCore (Roth et al., 2022) and AnomalyDINO (Damm et al., 2025). The features are scaled to unit length,
     blended with their surroundings and turned to partly whitened principal axes; the length of the remainder is
     one more coordinate. A farthest-point coreset thins the normal patches. A picture's score is the mean of its
-    top 1% of patches.
+    top 0.4% of patches.
 
     It misses faults of arrangement, such as a missing or misplaced part whose patches all look normal.
     """
@@ -54,6 +55,7 @@ class Patches(PartByPart):
     name = "patches"
     summary = "What auto is for photographs: finds small defects, and shows where."
     most_values = 3 * 672 * 672
+    top = 0.004
 
     weights: str = setting("facebook/dinov2-small", "A model on Hugging Face, or a folder with one.", str)
     preset: str = setting("accurate", "fast sees a quarter of the pixels.", words=tuple(PRESETS))
@@ -117,11 +119,13 @@ class Patches(PartByPart):
         variances, self.axes = variances[::-1], np.ascontiguousarray(axes[:, ::-1][:, :AXES], np.float32)
         floor = max(variances[min(LEVELLED, len(variances) // 2)], 1e-4)
         self.gains = (np.append(variances[:AXES], 0) + floor).astype(np.float32) ** -0.5
+        self.gains[-1] *= REMAINDER
 
         count = PRESETS[self.preset].kept if isinstance(self.max_patches, str) else self.max_patches
         self.bank, chunk = np.empty((0, len(self.gains)), np.float32), max(CHUNK // patches, 1)
         for start in range(0, len(x), chunk):
-            context.progress("Choosing patches", start, len(x))
+            if start:
+                context.progress("Choosing patches", start, len(x))
             pool = np.concatenate([self.bank, *(self._points(x[[i]]) for i in order[start : start + chunk])])
             self.bank = pool[coreset(pool, count)]
 

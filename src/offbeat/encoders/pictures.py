@@ -72,7 +72,7 @@ class PictureSchema:
     channels: int
     white: float  # in the training pictures
     typed: bool  # their types said so
-    full_height: int  # of the training pictures
+    full_height: int  # of the larger training pictures
     full_width: int
 
     @classmethod
@@ -92,8 +92,9 @@ class PictureSchema:
                 break
         shapes, whites, typed = zip(*found or [((1, 1, 1), 1, True)], strict=True)  # then none can be read
         height, width, _ = map(int, np.median(shapes, axis=0))
+        full = map(int, np.quantile(shapes, 0.8, axis=0, method="lower")[:2])
         channels, white = 3 if shapes[0][2] == 4 else shapes[0][2], float(np.quantile(whites, 0.8, method="higher"))
-        schema = cls(*fitted_size(height, width, MOST_PIXELS), channels, white, all(typed), height, width)
+        schema = cls(*fitted_size(height, width, MOST_PIXELS), channels, white, all(typed), *full)
         values = (decoded := Decoded(table, schema)).whole(progress)
         good = values[np.isfinite(values[:, -1])]
         faint = TINT * np.ptp(good[:, :-1]) if len(good) else 0

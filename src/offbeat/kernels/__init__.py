@@ -8,6 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar, cast
 
@@ -32,7 +33,8 @@ def kernel(function: F) -> F:
     """Compile on first use and keep the machine code on disk. Sums may be reordered."""
     flags = {"reassoc", "contract", "nsz"}
     compiled = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(function)
-    compiled._cache = _QuickCache(function)
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles for itself
+        compiled._cache = _QuickCache(function)
     return cast(F, compiled)
 
 

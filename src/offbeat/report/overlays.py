@@ -42,9 +42,9 @@ def overlay(found: Detection, picture: Singles, heat: Singles) -> Floats:
     if "map" in found.details:  # which is on the scale of the scores
         usual = found.scores if found.normal_scores is None else found.normal_scores
         low, top = np.quantile(usual, [0.25, 0.95])
-        high = top + max(top - low, 0.1 * top, 1e-9)
+        high = top + max(2 * (top - low), 0.5 * top, 1e-9)
     level = np.clip((enlarged(heat, *picture.shape[:2]) - low) / (high - low), 0, 1)
-    opacity = np.minimum(2 * level, 0.6)[..., None]
+    opacity = np.minimum(2.5 * level, 0.45)[..., None]
     grey = np.clip(picture.mean(axis=2, keepdims=True), 0, 1)
     return np.asarray(grey * (1 - opacity) + matplotlib.colormaps["autumn_r"](level)[..., :3] * opacity)
 

@@ -80,7 +80,7 @@ def series(found: Detection, group: int = 0, anomalous: Bools | None = None) -> 
             last.set_yscale("symlog", linthresh=2 * found.threshold)
     if anomalous is not None:
         marks = _bands(x, mine(spans(line, anomalous, 0)), width)
-        panels[0].broken_barh(marks, (1.02, 0.07), transform=panels[0].get_xaxis_transform(), color=INK, clip_on=False)
+        panels[0].broken_barh(marks, (0.94, 0.06), transform=panels[0].get_xaxis_transform(), color=INK)
         handles.append(Patch(color=INK, label="Labelled as an anomaly"))
     if dated:
         calendar: Any = dates
