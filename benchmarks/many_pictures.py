@@ -18,7 +18,11 @@ from PIL import Image
 from transformers import AutoModel
 
 source, folder, count = sorted(Path(sys.argv[1]).iterdir()), Path(sys.argv[2]), int(sys.argv[3])
-AutoModel.from_pretrained("facebook/dinov2-small", num_hidden_layers=1).save_pretrained(folder / "weights")
+cut = {"num_hidden_layers": 1, "out_features": ["stage1"], "out_indices": [1]}
+network = AutoModel.from_pretrained("facebook/dinov2-small")
+short = type(network)(type(network.config)(**network.config.to_dict() | cut))
+short.load_state_dict(network.state_dict(), strict=False)
+short.save_pretrained(folder / "weights")
 (folder / "good").mkdir()
 for i in range(count):
     Image.open(source[i % len(source)]).rotate(i // len(source) / 10).save(folder / f"good/{i}.jpg")

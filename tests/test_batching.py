@@ -1,6 +1,7 @@
 """Data that is read a batch at a time gives what it gives whole."""
 
 import gzip
+import json
 import resource
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from samples import changed, labelled, payments, pump
+from samples import changed, cloud, labelled, payments, pump
 
 import offbeat
 from offbeat.cli import deliver
@@ -103,7 +104,7 @@ def test_a_series_and_its_incidents_across_batches(small, tmp_path, capsys, monk
     two = pl.concat([pump(3000, s).with_columns(unit=pl.lit(f"u{s}")) for s in (0, 1)]).sort("when")
     model, new = offbeat.fit(two[:2000], time="when", group="unit", false_alarm_rate=0.1), two[2000:]
     new.write_csv(tmp_path / "new.csv")
-    tally, whole = Tally(model), model.examine(tmp_path / "new.csv")
+    tally, whole = Tally(model.calibration, model.stream().rule), model.examine(tmp_path / "new.csv")
     for found in model.batches(tmp_path / "new.csv"):
         tally.add(found)
     assert in_batches(model, tmp_path / "new.csv").equals(whole.results)
@@ -131,6 +132,51 @@ def test_written_batches_equal_the_whole(model, tmp_path, monkeypatch, suffix):
     whole, parts = (read_table(tmp_path / f"{name}.{suffix}").frame for name in ("whole", "parts"))
     assert parts.equals(whole)
     assert (len(parts), parts["amount"][590], float(parts["balance"][590])) == (600, "oops", 1.5)
+
+
+def test_files_that_are_spelt_differently_are_not_mixed(tmp_path):
+    rows = (cloud(300, 2) + 20).select(pl.all().round(3))
+    rows.write_csv(tmp_path / "1.csv")
+    rows.write_csv(tmp_path / "2.csv", separator=";", decimal_comma=True)
+    (tmp_path / "3.csv").touch()
+    model = offbeat.fit(rows)
+    assert np.array_equal(
+        np.r_[*(found.scores for found in model.batches(tmp_path / "?.csv"))], np.tile(model.score(rows), 2)
+    )
+    with pytest.raises(offbeat.OffbeatError, match=r"2\.csv decimal commas"):
+        model.score(tmp_path / "?.csv")
+
+
+def test_a_typo_does_not_change_how_other_rows_are_read(monkeypatch, tmp_path):
+    (tmp_path / "a.csv").write_text('x0,x1\n20.123,20.456\n"20,1",20.456\n20.123,20.456\n20.123,20.456\n')
+    model = offbeat.fit(cloud(300, 2) + 20)
+    for size in (20, 9999):
+        monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
+        scores = np.r_[*(found.scores for found in model.batches(tmp_path / "a.csv"))]
+        assert np.array_equal(scores, model.score([[20.123, 20.456], [20.1, 20.456], *[[20.123, 20.456]] * 2]))
+
+
+def test_dated_partitions_are_carried_but_not_scored(tmp_path):
+    for i, folder in enumerate(["run=1/old/month=10", "run=1/old/month=11", "new/month=12"]):
+        (tmp_path / folder).mkdir(parents=True)
+        cloud(200, 2, i).write_parquet(tmp_path / folder / "0.parquet")
+    model = offbeat.fit(tmp_path / "run=1/old")
+    assert [column.name for column in model.schema.columns] == ["x0", "x1", "month"]
+    assert model.detect(tmp_path / "new")["is_anomaly"].mean() < 0.05
+
+
+def test_a_nested_field_that_comes_late_and_a_sample_of_machines(small, monkeypatch, tmp_path):
+    records = [row | {"meta": {"p": 1} | ({"q": 2} if i == 199 else {})} for i, row in enumerate(cloud(200).to_dicts())]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    deliver.batches(offbeat.fit(cloud(99)), tmp_path / "a.jsonl", tmp_path / "b.parquet", OPTIONS)
+    assert pl.read_parquet(tmp_path / "b.parquet")["meta"][-1] == {"p": 1, "q": 2}
+    monkeypatch.setattr(sampling, "MOST_CELLS", 640)
+    monkeypatch.setattr(sampling, "LEAST_ROWS", 1)
+    pl.DataFrame({"unit": np.arange(6000) // 500}).write_parquet(tmp_path / "c.parquet")
+    sample = sampling.sampled(
+        read_batches(tmp_path / "c.parquet"), np.random.default_rng(0), stretches=True, group="unit"
+    )
+    assert sample.frame["unit"].n_unique() == 12
 
 
 def test_a_bad_line_midway_is_named_and_leaves_the_old_file(model, small, tmp_path):

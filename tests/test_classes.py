@@ -97,6 +97,8 @@ def test_labels_that_name_the_classes_need_no_normal_value(trained):
     assert evaluation.class_accuracy == (trained.detect(KNOWN)["predicted_class"] == TRUTH).mean()
     for other in (labels == 7, np.where(labels == 7, 9, 0)):
         assert trained.evaluate(np.vstack([KNOWN, UNKNOWN]), other).anomalies == len(UNKNOWN)
+    with pytest.raises(offbeat.OffbeatError, match="is labelled normal"):
+        trained.tune(KNOWN, TRUTH)
     assert trained.evaluate(KNOWN, TRUTH, normal=[0, 1]).anomalies == (TRUTH > 1).sum()
 
 
@@ -161,6 +163,7 @@ def test_saved_outputs_are_calibrated_saved_and_checked(tmp_path):
     held, new = (pl.DataFrame(softmax(cloud(2000, 3, s).to_numpy() * 4, 1), ["cat", "dog", "fox"]) for s in (0, 1))
     offbeat.fit(held, "logits", false_alarm_rate=0.05).save(tmp_path / "m")
     model = offbeat.load(tmp_path / "m")
+    assert offbeat.fit(held.with_row_index().with_columns(label=pl.col("index") % 2), "logits").classes == held.columns
     assert model.detect(new)["is_anomaly"].mean() == pytest.approx(0.05, abs=0.02)
     results = model.detect([{"cat": 0.3, "dog": 0.4, "fox": 0.3}, {"cat": None, "dog": 1, "fox": 0}])
     assert results["reason"].to_list() == [

@@ -14,6 +14,7 @@ from samples import changed, labelled, payments, pump
 
 import offbeat
 from offbeat import cluster
+from offbeat.cluster import partitions
 
 pytestmark = pytest.mark.xdist_group("cluster")
 ROWS = labelled(2400)
@@ -63,7 +64,7 @@ def test_a_rerun_skips_only_what_is_still_right(client, model, data, tmp_path):
 
 
 def test_row_groups_are_shared_out_and_csv_files_get_one_set_of_types(client, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "PARTITION_CELLS", 9000)
+    monkeypatch.setattr(partitions, "PARTITION_CELLS", 9000)
     ROWS.write_parquet(tmp_path / "big.parquet", row_group_size=100)
     assert cluster.detect_files(model, tmp_path / "big.parquet", tmp_path / "a", client).partitions == 3
     assert pl.read_parquet(tmp_path / "a")[:, -4:].equals(model.detect(ROWS))

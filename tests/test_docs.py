@@ -63,7 +63,9 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
     if page.stem == "CONTRIBUTING":
         monkeypatch.setattr(detectors, "REGISTRY", (*detectors.REGISTRY, names["RobustZ"]))
         app(shlex.split("fit normal.csv --detector robust-z --set coverage=0.8 -o m"), standalone_mode=False)
-        assert offbeat.load("m").detect(changed(payments(1), balance=8000.0))["reason"][0].startswith("balance 8000")
+        model = offbeat.load("m")
+        assert model.info()["settings"] == {"coverage": 0.8}
+        assert model.detect(changed(payments(1), fee=95.0))["reason"][0].startswith("fee 95")
 
 
 def test_the_manual_names_every_command_and_detector():

@@ -152,6 +152,8 @@ def test_maps_as_files(model, folders):
     picture = np.asarray(Image.open(folders / "maps/torn/000.png")).astype(int)
     redness = picture[..., 0] - picture[..., 2]
     assert redness[BLOT].mean() > 100 > 10 > redness[70:].mean()
+    assert run("detect m test --maps maps").returncode == 0
+    assert "not a heat map" in run(f"detect m test/torn --maps {write_pictures(folders / 'own', cloth(1))}").stderr
     for place in ("test", "test/maps", "."):
         assert "among the input pictures" in run(f"detect m test --maps {place}").stderr
 

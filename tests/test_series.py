@@ -100,8 +100,9 @@ def test_a_stream_scores_as_the_whole(model, seed):
     cuts, stream = [0, *np.sort(random.choice(np.arange(1, len(rows)), 12, replace=False)), len(rows)], model.stream()
     parts = pl.concat([stream.detect(rows[start:end]) for start, end in pairwise(cuts)])
     assert parts.equals(model.detect(rows))
-    with pytest.raises(offbeat.OffbeatError, match="earlier than"):
-        stream.detect(rows[:1])
+    late = stream.examine(rows[50:90])
+    assert "started afresh" in " ".join(late.notices)
+    assert np.array_equal(late.scores, model.score(rows[50:90].with_columns(pl.col("when").dt.offset_by("1y"))))
 
 
 def test_the_false_alarm_rate_on_steady_data():
@@ -201,6 +202,32 @@ def test_a_wandering_sensor_raises_few_alarms_but_its_jumps_do():
     model = offbeat.fit(rows[:2000], time="when")
     assert model.detect(rows[2000:])["is_anomaly"].mean() < 0.1
     assert model.detect(changed(rows[2000:], 70, level=walk[2070] - 2))["reason"][70].startswith("level changed by")
+
+
+def test_times_are_read_with_the_tables_decimal_mark(tmp_path):
+    rows = pump(4000).with_columns(when=pl.int_range(4000) / 1000, flow=pl.col("flow").round(2))
+    model = offbeat.fit(rows[:2000], time="when")
+    for comma in (False, True):
+        rows[2000:].write_csv(tmp_path / "a.csv", separator="\t" if comma else ";", decimal_comma=comma)
+        assert np.array_equal(model.score(tmp_path / "a.csv"), model.score(rows[2000:]))
+
+
+def test_fine_times_counters_and_shifts_keep_their_order():
+    step, expected = pl.int_range(2600), offbeat.fit(HEAD.drop("when"), time=True).score(ROWS.drop("when"))[-400:]
+    for when in (pl.datetime(2024, 1, 1) + pl.duration(microseconds=100 * step), step * 2 * 10**6):
+        rows = ROWS.with_columns(when=when)
+        assert offbeat.fit(rows[:2000], time="when").score(rows.reverse())[399::-1] == pytest.approx(expected)
+    shifts = ROWS.with_columns(when=pl.time(8 + step % 540 // 60, step % 60))
+    assert offbeat.fit(shifts[:540], time="when").examine(shifts).cells.line.order.tolist() == list(range(2600))
+
+
+def test_a_late_sensor_a_young_machine_and_a_slower_pace():
+    late = HEAD.with_columns(pl.when(pl.int_range(2000) > 700).then("heat"))
+    assert offbeat.fit(late, time="when").detect(REST)["is_anomaly"].mean() < 0.1
+    a, b, c = (pump(900, i).with_columns(pl.col("flow") + 90 * (i > 0), unit=i) for i in range(3))
+    assert offbeat.fit(pl.concat([a, b, c[:10]]), time="when", group="unit").detect(c)["is_anomaly"].mean() < 0.2
+    with pytest.raises(offbeat.OffbeatError, match="new pace"):
+        offbeat.fit(sine(1000), time="t").detect(sine(1000, 1000)[::2])
 
 
 def test_calibrate_and_refusals(model):

@@ -155,6 +155,5 @@ def test_a_series_keeps_its_history(tmp_path):
     records = json.loads(new.write_json())
     with serving(model, tmp_path) as client:
         assert [client.post("/detect", json=[one]).json()[0] for one in records] == model.detect(new).to_dicts()
-        assert "earlier" in client.post("/detect", json=records[:1]).json()["detail"]
         client.delete("/history")
         assert client.post("/detect", json=records).json() == model.detect(new).to_dicts()

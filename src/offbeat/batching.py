@@ -1,16 +1,19 @@
 """Detection on data that is read, scored and handed on a batch at a time."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
+import polars as pl
 
 from offbeat.arrays import Ints
-from offbeat.calibration import discovery_cut
 from offbeat.context import Progress, silent
+from offbeat.deciding import Rule
 from offbeat.detection import Detection
 from offbeat.encoders import dates
+from offbeat.encoders.base import Cells
 from offbeat.encoders.columns import TimestampColumn, unclear_date
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError
@@ -46,49 +49,45 @@ def _consistent(model: "Model", tables: Iterable[Table]) -> Iterator[Table]:
         yield table
 
 
-def examine_tables(
-    model: "Model", tables: Iterable[Table], rate: float | None, fdr: float | None = None, cut: float | None = None,
-    progress: Progress = silent,
-) -> Iterator[Detection]:  # fmt: skip
-    """The batches of one input, in turn. With `fdr`, `cut` is the highest p-value to flag, from `count_p_values`."""
-    stream = model.stream()
+def _read(model: "Model", tables: Iterable[Table], *, strict: bool = False) -> Iterator[Cells]:
+    stream, marks = replace(model.stream(), strict=strict), dict[str, str | None]()
     for table in _consistent(model, tables):
-        cells = stream.read(table)
-        if cells.decimal:  # so that a batch with no telling cell is read as the others were
-            table.options["decimal"] = cells.decimal
-        yield model.detection(cells, model.assess(cells, progress), rate=rate, fdr=fdr, cut=cut, progress=progress)
+        cells = stream.read(replace(table, earlier_decimal=marks.get(table.source)))
+        if any(
+            text.dtype == pl.String and text.head(200).str.contains(r"\d[.,]\d").any()
+            for text in cells.written.values()
+        ):
+            marks[table.source] = cells.decimal  # so that a batch with no telling cell is read as the others were
+        yield cells
+
+
+def examine_tables(
+    model: "Model", tables: Iterable[Table], rule: Rule, progress: Progress = silent, *, strict: bool = False
+) -> Iterator[Detection]:
+    """The batches of one input, in turn. With `strict`, a series must be in order across them."""
+    for cells in _read(model, tables, strict=strict):
+        yield model.detection(cells, model.assess(cells, progress), rule, progress=progress)
 
 
 def count_p_values(model: "Model", tables: Iterable[Table], progress: Progress = silent) -> Ints:
     """How many rows have each of the possible p-values, from the lowest."""
     counts = np.zeros(len(model.calibration.scores) + 1, np.int64)
-    for found in examine_tables(model, tables, None, fdr=0.5, cut=0, progress=progress):
-        assert found.p_values is not None
-        counts += np.bincount((found.p_values * len(counts)).round().astype(np.int64) - 1, minlength=len(counts))
+    for cells in _read(model, tables):
+        p_values = model.calibration.p_values(model.assess(cells, progress).scores)
+        counts += np.bincount((p_values * len(counts)).round().astype(np.int64) - 1, minlength=len(counts))
     return counts
 
 
-def cut_for(counts: Ints, fdr: float) -> float:
-    """The highest p-value to flag, from what `count_p_values` gave."""
-    return discovery_cut(np.arange(1, len(counts) + 1) / len(counts), counts, fdr)
-
-
 def examine_batches(
-    model: "Model",
-    data: Data,
-    rate: float | None,
-    fdr: float | None,
-    progress: Progress,
-    **options: Unpack[ReadOptions],
+    model: "Model", data: Data, rule: Rule, progress: Progress, **options: Unpack[ReadOptions]
 ) -> Iterator[Detection]:
     """See `Model.batches`."""
-    rate, fdr = model.check_rule(rate, fdr)
-    read, cut = partial(read_batches, data, model.schema.names, **options), None
-    if fdr is not None and table_files(data):
+    read = partial(read_batches, data, model.schema.names, **options)
+    if rule.fdr is not None and table_files(data):
         if from_a_pipe(data):
             raise OffbeatError(
                 "A pipe has no false discovery rate: that needs all the rows before any can be decided, and a pipe "
                 "can be read only once. Save the rows to a file, or use the false-alarm rate."
             )
-        cut = cut_for(count_p_values(model, read(), progress), fdr)
-    return examine_tables(model, read(), rate, fdr, cut, progress)
+        rule = rule.counted(count_p_values(model, read(), progress))
+    return examine_tables(model, read(), rule, progress, strict=not from_a_pipe(data))

@@ -71,11 +71,13 @@ def fit(
     [False, True]
     """
     rate, share = check_rate(false_alarm_rate), trim and check_rate(trim, "The share to trim", below=0.5)
+    if not isinstance(time, str | bool | None):
+        raise OffbeatError('time= takes the name of a column, such as "column_1" in an array, or True.')
     if share and time:
         raise OffbeatError("--trim would cut holes in a series. Remove a faulty stretch, or mark it with --label.")
     context, batches = Context(seed=seed, progress=progress), read_batches(data, **options)
     by_name = all(given is None or isinstance(given, str) for given in (label, classes))  # an array needs every row
-    table = sampled(batches, context.random(), stretches=bool(time)) if by_name else joined(batches)
+    table = sampled(batches, context.random(), stretches=bool(time), group=group) if by_name else joined(batches)
     training = Training.read(
         table, ignore=ignore, types=types, label=label, normal=normal, group=group, time=time, classes=classes,
         detector=detector, progress=progress,
@@ -131,9 +133,7 @@ def fit_training(training: Training, material: Material, rate: float, *, screen:
         escalation=escalation,
         calibration=calibration,
         examples=kind.examples(held.scorer, values, schema, context),
-        classes=training.classes.names
-        if training.classes and held.scorer.detector.needs_classes
-        else getattr(schema, "labels", []),
+        classes=training.class_names(material.template),
         fingerprints=Fingerprints.of(training.keys),
         false_alarm_rate=rate,
         threshold=calibration.threshold(rate),

@@ -79,7 +79,7 @@ class Labels:
         keys, known = column.keys(), column.keys(classes)
         named = [] if normal is None else list(normal) if isinstance(normal, list | tuple | set | range) else [normal]
         hits = keys.filter(keys.is_in(known.implode())).n_unique()
-        by_class = not column.boolean and hits < keys.n_unique() and hits > ("0" in keys and "0" in known)
+        by_class = not column.boolean and hits > ("0" in keys and "0" in known)
         wanted = column.keys(named) if named else known if by_class else pl.Series(["0", "false"])
         if not (is_normal := keys.is_in(wanted.implode())).any():
             lack = f"no label is {listing(map(str, named))}" if named else "no label is 0 or false"

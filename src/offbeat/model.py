@@ -7,14 +7,14 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-import polars as pl
 
 from offbeat import storage
 from offbeat.arrays import Floats, Ints, Singles
 from offbeat.batching import examine_batches
 from offbeat.breaches import Breach, Escalation
-from offbeat.calibration import Calibration, Tuning, check_rate, discoveries, percent
+from offbeat.calibration import Calibration, Tuning, check_rate, percent
 from offbeat.context import Progress, silent
+from offbeat.deciding import Rule
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import Detector
 from offbeat.encoders.base import Cells
@@ -121,7 +121,8 @@ class Model:
     def maps(self, pictures: Data, *, progress: Progress = silent) -> list[Singles | None]:
         """A heat map for each picture, an array of its own height and width; None for one that is unreadable."""
         cells = self.schema.read(self.read(pictures))
-        return list(self.detection(cells, self.assess(cells, progress), explained=np.empty(0, np.int64)).heat_maps())
+        found = self.detection(cells, self.assess(cells, progress), Rule.of(self), explained=np.empty(0, np.int64))
+        return list(found.heat_maps())
 
     def examine(
         self,
@@ -133,9 +134,9 @@ class Model:
         **options: Unpack[ReadOptions],
     ) -> Detection:
         """What `detect` and `explain` return, from one pass, with notices such as "the data may have shifted"."""
-        rate, fdr = self.check_rule(false_alarm_rate, fdr)
+        rule = Rule.of(self, false_alarm_rate, fdr)
         cells = self.schema.read(self.read(data, **options))
-        return self.detection(cells, self.assess(cells, progress), rate=rate, fdr=fdr, progress=progress)
+        return self.detection(cells, self.assess(cells, progress), rule, progress=progress)
 
     def incidents(self, data: Data, **options: Any) -> Frame:
         """For a series, neighbouring alarms merged: `start`, `end`, `peak`, `peak_score`, `sensors` and more.
@@ -154,46 +155,18 @@ class Model:
         **options: Unpack[ReadOptions],
     ) -> Iterator[Detection]:
         """`examine` on files or a pipe of any size, a batch at a time. `fdr` takes two passes over files."""
-        return examine_batches(self, data, false_alarm_rate, fdr, progress, **options)
+        return examine_batches(self, data, Rule.of(self, false_alarm_rate, fdr), progress, **options)
 
     def stream(self, false_alarm_rate: float | None = None) -> Stream:
         """For data that comes in parts: its `detect` carries a series' history from one part to the next."""
-        return Stream(self, false_alarm_rate)
-
-    def check_rule(self, rate: float | None, fdr: float | None) -> tuple[float | None, float | None]:
-        """Refuse a false-alarm rate or false discovery rate that this model cannot decide by."""
-        if fdr is not None and rate is not None:
-            raise OffbeatError("Give a false-alarm rate or a false discovery rate, not both.")
-        if fdr is not None and self.schema.kind == "series":
-            raise OffbeatError(
-                "A series has no false discovery rate: a row's alarm would depend on later rows, and neighbouring "
-                "rows are not independent. Use the false-alarm rate."
-            )
-        return rate if rate is None else check_rate(rate), fdr if fdr is None else check_rate(
-            fdr, "The false discovery rate"
-        )
+        return Stream(self, Rule.of(self, false_alarm_rate))
 
     def detection(
-        self,
-        cells: Cells,
-        scored: Scored,
-        *,
-        rate: float | None = None,
-        fdr: float | None = None,
-        cut: float | None = None,
-        explained: Ints | None = None,
-        progress: Progress = silent,
+        self, cells: Cells, scored: Scored, rule: Rule, *, explained: Ints | None = None, progress: Progress = silent
     ) -> Detection:
-        """Decide on rows that are already scored, and explain the rows `explained`, or else all alarms.
-
-        `cut` is the highest p-value that `fdr` flags, if these rows are only a part of those that it is about.
-        """
+        """Decide on rows that are already scored, and explain the rows `explained`, or else all alarms."""
         scores, calibration = scored.scores, self.calibration
-        p_values, threshold = (
-            calibration.p_values(scores),
-            self.threshold if rate is None else calibration.threshold(rate),
-        )
-        flagged = scores > threshold if fdr is None else discoveries(p_values, fdr) if cut is None else p_values <= cut
+        flagged = rule.flags(scores, p_values := calibration.p_values(scores))
         unreadable = [f"Found {cells.unreadable()}."] if cells.problems else []
         return Detection(
             cells=cells,
@@ -205,41 +178,14 @@ class Model:
             explanation=self.explainer.explain(
                 cells, np.flatnonzero(flagged) if explained is None else explained, scored.details, progress
             ),
-            rule=self.rule(rate, fdr),
-            threshold=threshold if fdr is None else lowest_cut(scores, flagged),
-            promised_rate=calibration.promised(rate or self.false_alarm_rate) if fdr is None else None,
+            rule=rule.describe(calibration),
+            threshold=rule.threshold if rule.fdr is None else lowest_cut(scores, flagged),
+            promised_rate=calibration.promised(rule.rate) if rule.fdr is None else None,
             normal_scores=calibration.scores,
             explainer=self.explainer,
             input_notices=[*cells.table.notices, *cells.notices, *unreadable],
-            rule_notices=self.rule_notices(int(flagged.sum()), len(scores), rate, fdr),
+            rule_notices=rule.notices(calibration, int(flagged.sum()), len(scores)),
         )
-
-    def rule(self, rate: float | None, fdr: float | None) -> str:
-        """By what rows are flagged, in words."""
-        if fdr is not None:
-            return f"at a false discovery rate of {percent(fdr)}"
-        return f"at a false-alarm rate of {percent(self.calibration.promised(rate or self.false_alarm_rate))}"
-
-    def rule_notices(self, alarms: int, rows: int, rate: float | None, fdr: float | None) -> list[str]:
-        """What to tell a user who got that many alarms."""
-        calibration, rate = self.calibration, rate or self.false_alarm_rate
-        if fdr is None:
-            return list(filter(None, [calibration.shift(alarms, rows, rate), calibration.shortfall(rate)]))
-        return list(
-            filter(None, [calibration.shift(alarms, rows, rate) if alarms else calibration.discovery_floor(rows, fdr)])
-        )
-
-    def warm_up(self) -> None:
-        """Load weights and compile kernels now, by scoring and explaining a blank item."""
-        names = self.schema.names
-        blank = (
-            pl.DataFrame(dict.fromkeys(names, None), dict.fromkeys(names, pl.String))
-            if names
-            else np.zeros((1, 8, 8, getattr(self.schema, "channels", 1)))
-        )
-        if self.schema.kind != "outputs":
-            cells = self.schema.read(self.read(blank))
-            self.detection(cells, self.assess(cells), explained=np.zeros(1, np.int64))
 
     def evaluate(
         self,
@@ -329,9 +275,8 @@ class Model:
         inputs = self.schema.inputs(cells, self.detector)
 
         def adjust(scores: Floats, part: slice, rows: Floats) -> Floats:
-            return self.escalation.apply(
-                scores, self.limits.check(rows if inputs is cells.values else cells.values[part])
-            )
+            values = rows if inputs is cells.values else cells.values[part]
+            return self.escalation.apply(scores, self.limits.check(values))
 
         return self.scorer.assess(inputs, progress, adjust)
 

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Unpack
 
-from offbeat.calibration import check_rate
+import numpy as np
+
 from offbeat.context import Progress, silent
+from offbeat.deciding import Rule
 from offbeat.detection import Detection, Frame
 from offbeat.encoders.base import Cells
 from offbeat.encoders.series import SeriesSchema
-from offbeat.encoders.timeline import Tail
+from offbeat.encoders.timeline import LateRowError, Tail
 from offbeat.io.read import Data
 from offbeat.io.table import ReadOptions
 
@@ -21,12 +23,9 @@ class Stream:
     """Made by `Model.stream`. It remembers each machine's last rows, so that parts score as the whole would."""
 
     model: "Model"
-    false_alarm_rate: float | None = None
+    rule: Rule
+    strict: bool = False  # refuse a row that is earlier than one already scored
     tails: dict[str, Tail] = field(default_factory=dict, repr=False)
-
-    def __post_init__(self) -> None:
-        if self.false_alarm_rate is not None:
-            check_rate(self.false_alarm_rate)
 
     def read(self, data: Data, **options: Unpack[ReadOptions]) -> Cells:
         """Take in the next rows. Ones that are refused leave the stream as it was."""
@@ -34,13 +33,21 @@ class Stream:
         if not isinstance(schema, SeriesSchema):
             return schema.read(table)
         cells = schema.read(table, self.tails)
-        self.tails.update(cells.line.tails)
+        line = cells.line
+        latest = np.array([self.tails[name].time if name in self.tails else -np.inf for name in line.names])
+        if (late := line.times < latest[line.groups]).any():
+            when = schema.clock.cells(table)[int(late.argmax())]
+            said = f"In {table.source}, the time {when} is earlier than a row already scored."
+            if self.strict:
+                raise LateRowError(f"{said} Sort the rows by time, or write them to a file with -o.")
+            cells.notices.append(f"{said} The windows started afresh there.")
+        self.tails.update(line.tails)
         return cells
 
     def examine(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Detection:
         """`Model.examine` on the next rows."""
         cells, model = self.read(data, **options), self.model
-        return model.detection(cells, model.assess(cells, progress), rate=self.false_alarm_rate, progress=progress)
+        return model.detection(cells, model.assess(cells, progress), self.rule, progress=progress)
 
     def detect(self, data: Data, **options: Unpack[ReadOptions]) -> Frame:
         """`Model.detect` on the next rows."""

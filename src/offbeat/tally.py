@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from offbeat.calibration import Calibration
+from offbeat.deciding import Rule
 from offbeat.detection import Detection, verdict
 from offbeat.incidents import MOST_SENSORS, bridge
-from offbeat.model import Model
 from offbeat.sensors import SeriesExplainer
 
 KEPT, MOST_NOTICES = 10, 12
@@ -17,12 +18,10 @@ KEPT, MOST_NOTICES = 10, 12
 class Tally:
     """Counts, the top alarms, and for a series the strongest incidents, which may span batches."""
 
-    model: Model
-    rate: float | None = None
-    fdr: float | None = None
+    calibration: Calibration
+    rule: Rule
     rows: int = 0
     alarms: int = 0
-    rule: str = ""
     top: list[tuple[str, float, float | None, bool, str]] = field(default_factory=list)  # name, score, p, flag, reason
     incident_count: int = 0
     _incidents: list[dict[str, Any]] = field(default_factory=list)
@@ -31,11 +30,8 @@ class Tally:
 
     def add(self, found: Detection) -> None:
         """Count the next batch."""
-        self.rows, self.alarms, self.rule = (
-            self.rows + len(found.scores),
-            self.alarms + int(found.flagged.sum()),
-            found.rule,
-        )
+        self.rows += len(found.scores)
+        self.alarms += int(found.flagged.sum())
         self.top = sorted([*self.top, *found.named_top(KEPT)], key=lambda line: -line[1])[:KEPT]
         if len(self._notices) < MOST_NOTICES:
             self._notices |= dict.fromkeys(found.input_notices)
@@ -76,8 +72,9 @@ class Tally:
 
     def verdict(self) -> str:
         """The outcome in a sentence."""
-        return verdict(self.alarms, self.rows, self.model.calibration.noun, self.rule, self.incident_count)
+        words = self.rule.describe(self.calibration)
+        return verdict(self.alarms, self.rows, self.calibration.noun, words, self.incident_count)
 
     def notices(self) -> list[str]:
         """About the input, and about all the rows together."""
-        return [*self._notices, *self.model.rule_notices(self.alarms, self.rows, self.rate, self.fdr)]
+        return [*self._notices, *self.rule.notices(self.calibration, self.alarms, self.rows)]

@@ -15,6 +15,7 @@ from offbeat.detectors import Detector, create, named
 from offbeat.encoders.base import Cells
 from offbeat.encoders.classifiers import is_classifier
 from offbeat.encoders.columns import UnscoredColumn, category_keys
+from offbeat.encoders.outputs import OutputSchema
 from offbeat.encoders.pictures import PictureSchema
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError, listing
@@ -137,6 +138,12 @@ class Training:
                 f"column with --classes{' (for sub-folders, --classes folder)' * (self.table.pictures is not None)}."
             )
         return template
+
+    def class_names(self, detector: Detector) -> list[Any]:
+        """What a fit of that detector can predict; nothing unless it is a classifier."""
+        if isinstance(self.schema, OutputSchema):
+            return self.schema.labels
+        return self.classes.names if self.classes and detector.needs_classes else []
 
     def material(self, template: Detector, context: Context) -> Material:
         """The rows, ready for fits of that detector."""

@@ -11,6 +11,7 @@ from offbeat.batching import from_a_pipe
 from offbeat.cli.show import alarm_lines, out, tally_lines
 from offbeat.cli.terminal import note, progress, say
 from offbeat.context import Progress, silent
+from offbeat.deciding import Rule
 from offbeat.detection import Detection
 from offbeat.encoders.timeline import LateRowError
 from offbeat.errors import OffbeatError
@@ -109,7 +110,10 @@ def results(found: Detection, output: Path | None, report: Path | None, maps: Pa
 
 def batches(model: Model, source: Data, output: Path | None, options: dict[str, Any]) -> None:
     """`results` for files or a pipe of any size. A terminal gets a pipe's rows as they come."""
-    piped, tally = from_a_pipe(source), Tally(model, options["false_alarm_rate"], options["fdr"])
+    piped, tally = (
+        from_a_pipe(source),
+        Tally(model.calibration, Rule.of(model, options["false_alarm_rate"], options["fdr"])),
+    )
     to_stdout = str(output) == "-" or (not output and (piped or not sys.stdout.isatty()))
 
     def counted(watch: Progress) -> Iterator[Detection]:

@@ -59,11 +59,10 @@ def _on_cluster(
     model: "offbeat.Model", data: tuple[str, ...], output: str, address: str, options: dict[str, Any]
 ) -> None:
     from offbeat.cluster import detect_files
-    from offbeat.detection import verdict
 
     with progress() as watch:
         done = detect_files(model, data, output, address, progress=watch, **options)
-    print(verdict(done.alarms, done.rows, "row", model.rule(options["false_alarm_rate"], options["fdr"]), None))
+    print(done.verdict)
     say(f"Wrote {done.partitions - done.skipped:,} partition(s) in {output}; {done.skipped:,} were finished already.")
     note(done.notices)
 

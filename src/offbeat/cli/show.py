@@ -94,7 +94,7 @@ def tally_lines(tally: Tally) -> list[str]:
     """`alarm_lines` for a run of batches."""
     if tally.incident_count:
         return _incident_lines(tally.incidents, tally.incident_count)
-    return _top_lines(tally.top, tally.model.calibration.noun)
+    return _top_lines(tally.top, tally.calibration.noun)
 
 
 def evaluation_lines(evaluation: "Evaluation") -> list[str]:

@@ -21,6 +21,7 @@ SCALE_ROWS = 2000  # training rows on which the measures' usual sizes are found
 KEPT_CELLS = 1_800_000
 TAIL = (0.95, 0.99, 0.998)  # so far out that a long-tailed measure cannot drown the others at the threshold
 MEASURES = 7
+MOST_GRADED = 1000  # columns in the Mahalanobis distance, whose cost grows with their square
 
 
 def distinct_sample(x: Floats, most: int, context: Context) -> tuple[Ints, Bools]:
@@ -90,6 +91,7 @@ class Auto(Detector):
         self.views = [View.by_range(self.rows), View.unskewed(self.rows, context.zeros)]
 
         self.graded = np.flatnonzero(~two_valued(self.rows))
+        self.graded = self.graded[:: len(self.graded) // MOST_GRADED + 1]
         z = self._indexes[1].rows[:10_000, self.graded]
         self.centre, covariance = mean_and_covariance(z)
         covariance += np.eye(len(covariance)) * (1e-4 + (len(covariance) / len(z)) ** 2 / 2)

@@ -46,7 +46,10 @@ class Foreign(Detector):
                 self.copy.set_params(**{key: True})
             elif key.rpartition("__")[2] == "random_state" and value is None:
                 self.copy.set_params(**{key: context.seed})
-        self.copy.fit(x)
+        try:
+            self.copy.fit(x)
+        except Exception as error:  # another library's, which may raise anything
+            raise OffbeatError(f"The {self.name} failed on data of shape {x.shape}: {error}") from error
 
     def _score(self, x: Floats) -> Floats:
         if hasattr(_last_step(self.copy), "decision_scores_"):  # PyOD's mark, and its direction

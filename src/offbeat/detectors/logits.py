@@ -15,7 +15,7 @@ from offbeat.storage import stored
 
 
 def _are_probabilities(x: Floats) -> bool:
-    summed = x.shape[1] == 1 or np.abs(x.sum(axis=1) - 1).max() <= 0.02 + 0.005 * x.shape[1]  # perhaps rounded
+    summed = x.shape[1] == 1 or np.median(np.abs(x.sum(axis=1) - 1)) <= 0.02 + 0.005 * x.shape[1]  # perhaps rounded
     return bool(x.min() >= 0 and x.max() <= 1 + 1e-6 and summed)
 
 

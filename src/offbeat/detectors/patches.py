@@ -29,14 +29,19 @@ class Preset:
     """What trades speed for accuracy."""
 
     side: int
+    detail: int  # pictures are decoded at no more than the area of this square
     depths: tuple[float, ...]  # of the layers whose features are used
+    mix: tuple[float, ...]  # the weights with which those are summed, to save memory; none keeps them side by side
     blend: float  # how much of a patch's features is the mean of its 3 by 3 surroundings
     kept: int
     neighbours: int
     together: int  # pictures in each call of the network: always as many, so that no score depends on its batch
 
 
-PRESETS = {"accurate": Preset(336, (1,), 0.8, 8000, 20, 1), "fast": Preset(168, (0.25, 0.75, 1), 0, 3000, 8, 4)}
+PRESETS = {
+    "accurate": Preset(336, 672, (0.75, 1), (0.25, 1), blend=0.8, kept=8000, neighbours=20, together=1),
+    "fast": Preset(168, 256, (0.25, 0.75, 1), (), blend=0, kept=3000, neighbours=8, together=4),
+}
 
 
 @stored("detector.patches")
@@ -54,7 +59,6 @@ class Patches(PartByPart):
 
     name = "patches"
     summary = "What auto is for photographs: finds small defects, and shows where."
-    most_values = 3 * 672 * 672
     top = 0.004
 
     weights: str = setting("facebook/dinov2-small", "A model on Hugging Face, or a folder with one.", str)
@@ -69,6 +73,14 @@ class Patches(PartByPart):
     gains: Singles = fitted()  # of the axes, and then of the remainder
     bank: Singles = fitted()
 
+    @property
+    def _side(self) -> int:
+        return PRESETS[self.preset].side if isinstance(self.side, str) else self.side
+
+    @property
+    def most_values(self) -> int:  # type: ignore[override]
+        return 3 * max(PRESETS[self.preset].detail, self._side) ** 2
+
     @cached_property
     def _backbone(self) -> pretrained.Backbone:
         return pretrained.backbone(self.weights, self.__dict__.get("revision"), self.__dict__.get("checksum"))
@@ -76,17 +88,18 @@ class Patches(PartByPart):
     def _rows(self, items: NDArray[Any]) -> Any:
         """8-bit features of shape (n, rows, columns, layers, features), so that thousands of pictures fit in memory."""
         preset = PRESETS[self.preset]
-        side = preset.side if isinstance(self.side, str) else self.side
         groups = (
             np.resize(items[i : i + preset.together], (preset.together, *items.shape[1:]))
             for i in range(0, len(items), preset.together)
         )
-        features = np.concatenate([self._backbone.features(group, side, preset.depths) for group in groups])[
+        features = np.concatenate([self._backbone.features(group, self._side, preset.depths) for group in groups])[
             : len(items)
         ]
-        return (
-            (features * (127 / np.maximum(np.abs(features).max(axis=-1, keepdims=True), 1e-30))).round().astype(np.int8)
-        )
+        if preset.mix:
+            lengths = np.maximum(np.linalg.norm(features, axis=-1, keepdims=True), 1e-30)
+            features = np.array([preset.mix], np.float32) @ (features / lengths)
+        scale = 127 / np.maximum(np.abs(features).max(axis=-1, keepdims=True), 1e-30)
+        return (features * scale).round().astype(np.int8)
 
     def _vectors(self, rows: NDArray[Any]) -> Singles:
         """A row for each patch."""

@@ -1,7 +1,7 @@
 """What the schemas and encoders of all kinds of data have in common."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -26,7 +26,7 @@ class Cells:
     written: dict[str, pl.Series] = field(default_factory=dict)  # the cells as given, by the schema's column name
     plain_numbers: list[str] = field(default_factory=list)  # the table's columns of numbers with a decimal point
     problems: dict[int, str] = field(default_factory=dict)  # items that are wholly unreadable, and why
-    decimal: Literal[".", ","] | None = None  # the table's mark, if it plainly is not the training data's
+    decimal: str | None = None  # the mark by which numbers were read
     timeline: Timeline | None = None
     notices: list[str] = field(default_factory=list)
 
@@ -45,7 +45,9 @@ class Cells:
 class Needs(Protocol):
     """What a schema must know of a detector to give it its inputs."""
 
-    most_values: ClassVar[int]
+    @property
+    def most_values(self) -> int:
+        """The most pixels x channels that it takes of a picture."""
 
     @property
     def lags(self) -> int:

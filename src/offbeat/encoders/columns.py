@@ -120,7 +120,7 @@ class TimestampColumn:
         return [one for one, wanted in zip(both, (self.daily, self.weekly), strict=True) if wanted]
 
     def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
-        shown, unclear = dates.date_order(cells, self.order)
+        shown, unclear = order_in_files(spelling.table, cells, self.order)
         order = spelling.table.options.get("dates") or shown
         if unclear and not order and self.weekly:
             raise unclear_date(spelling.table, cells.name, unclear)
@@ -133,6 +133,21 @@ class TimestampColumn:
     def describe(self) -> str:
         scored = " and ".join(one.kind for one in self.fields())
         return f"{self.order + '; ' if self.order else ''}scored by {scored}; the rising date itself is not scored"
+
+
+def order_in_files(table: Table, cells: pl.Series, learnt: str | None) -> tuple[str | None, str | None]:
+    """`date_order`, which all the files in a table must share."""
+    orders = {
+        dates.date_order(one.frame[cells.name], learnt)[0]: one.source
+        for one in table.files()
+        if cells.name in one.frame
+    }
+    if {"day-first", "month-first"} <= orders.keys():
+        raise OffbeatError(
+            f'In the column "{cells.name}", {orders["day-first"]} has the day first and {orders["month-first"]} the '
+            "month. Save them alike, or give them one at a time."
+        )
+    return dates.date_order(cells, learnt)
 
 
 def unclear_date(table: Table, name: str, example: str) -> OffbeatError:

@@ -120,7 +120,7 @@ def read_timestamps(column: pl.Series, order: str | None, zone: str | None) -> F
     if column.dtype in (pl.Date, pl.Datetime):
         if own := time_zone(column):
             column = column.dt.convert_time_zone(zone or own).dt.replace_time_zone(None)
-        return (column.dt.epoch("ms") / 1e3).to_numpy()
+        return (column.dt.epoch("us") / 1e6).to_numpy()
     if not column.dtype.is_numeric():
         column = column.cast(pl.String)
     numbers = column.cast(pl.Float64, strict=False)
@@ -128,7 +128,7 @@ def read_timestamps(column: pl.Series, order: str | None, zone: str | None) -> F
     if column.dtype == pl.String:
         iso = column.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
         iso = iso.set(iso.dt.year().fill_null(0) < 1000, None)
-        seconds = np.where(iso.is_null().to_numpy(), seconds, iso.dt.epoch("ms").to_numpy() / 1e3)
+        seconds = np.where(iso.is_null().to_numpy(), seconds, iso.dt.epoch("us").to_numpy() / 1e6)
         rest = column.is_not_null() & numbers.is_null() & iso.is_null()
         if rest.any():
             words = column.filter(rest).unique()
@@ -163,11 +163,11 @@ def _read_spelt(words: pl.Series, order: str | None, zone: str | None) -> Floats
         ahead += offset.str.slice(3, 2).cast(pl.Int64, strict=False).fill_null(0) * 60
         utc = seconds - pl.when(offset.str.starts_with("-")).then(-ahead).otherwise(ahead)
         local = (
-            (utc * 1e3)
+            (utc * 1e6)
             .cast(pl.Int64)
-            .cast(pl.Datetime("ms", "UTC"))
+            .cast(pl.Datetime("us", "UTC"))
             .dt.convert_time_zone(zone)
             .dt.replace_time_zone(None)
         )
-        seconds = pl.when(offset.is_null()).then(seconds).otherwise(local.dt.epoch("ms") / 1e3)
+        seconds = pl.when(offset.is_null()).then(seconds).otherwise(local.dt.epoch("us") / 1e6)
     return _finish(_parts(words).select(seconds).to_series(), folded(words))

@@ -36,6 +36,12 @@ def infer(cells: pl.Series, spelling: Spelling, wanted: str | None = None) -> Co
     if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
         cells = cells.cast(pl.String)
     is_text = cells.dtype == pl.String
+    if (
+        name in spelling.table.folder_columns
+        and not wanted
+        and (cells.n_unique() == 1 or cells.str.contains(r"^\d").all())
+    ):
+        return UnscoredColumn(name, "a partition's name, such as a date, that new data will not share")
     sample = without_empties(spread(cells, 500)) if is_text else cells.drop_nulls()
     if is_text and sample.is_empty():
         sample = spread(without_empties(cells), 500)

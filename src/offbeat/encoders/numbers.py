@@ -48,7 +48,13 @@ def decimal_mark(table: Table, names: Sequence[str], learnt: str | None = None) 
     """
     if given := table.options.get("decimal"):
         return given
-    texts = [table.frame[name] for name in names if table.frame.schema[name] == pl.String]
+    if {".", ","} <= (marks := {decimal_mark(one, names, learnt): one.source for one in table.files()}).keys():
+        raise OffbeatError(
+            f"{marks['.']} has decimal points and {marks[',']} decimal commas. Save them alike, or give them one at "
+            "a time."
+        )
+    schema, learnt = table.frame.schema, table.earlier_decimal or learnt
+    texts = [table.frame.get_column(name) for name in names if schema[name] == pl.String]
     if not texts:
         return learnt
     samples = [spread(text, max(50, 50_000 // len(texts))) for text in texts]
@@ -56,9 +62,15 @@ def decimal_mark(table: Table, names: Sequence[str], learnt: str | None = None) 
     cells = cells.filter(cells.str.contains(r"\d[.,]\d"))
     if cells.is_empty():
         return learnt
-    if learnt != "," and not cells.str.contains(",", literal=True).any() and table.separator != ";":
+    commas = int(cells.str.contains(",", literal=True).sum())
+    slips = min(2, len(cells) - commas) * (table.separator == ",")  # so few, beside points, are mistyped
+    if learnt != "," and commas <= slips and table.separator != ";":
         return "."
-    if mark := _evidence(_parts(cells)["digits"], learnt, least=1 if table.separator == ";" and learnt == "." else 3):
+    if mark := _evidence(
+        _parts(cells)["digits"],
+        learnt,
+        least=1 if table.separator == ";" and learnt == "." and not table.earlier_decimal else 3,
+    ):
         return mark
     for sample in samples:
         digits = _parts(sample)["digits"].drop_nulls()

@@ -14,6 +14,7 @@ from offbeat.encoders import classifiers
 from offbeat.encoders.base import Cells, Needs, Values
 from offbeat.encoders.columns import Column, Field, NumberColumn, UnscoredColumn
 from offbeat.encoders.inference import holds_numbers
+from offbeat.encoders.numbers import read_numbers
 from offbeat.encoders.schema import Schema
 from offbeat.errors import OffbeatError
 from offbeat.io.pictures import pixels
@@ -45,7 +46,14 @@ class OutputSchema:
         if table.pictures is None:
             wanted = [table.column(str(name)) for name in getattr(classifier, "feature_names_in_", []) if table.named]
             unused = [*ignore, *(name for name in table.frame.columns if wanted and name not in wanted)]
-            guessed = {c.name: "number" if classifier is None or holds_numbers(c) else "category" for c in table.frame}
+            unused += _not_outputs(table, unused) if classifier is None else []
+            typed = classifier is not None and table.separator is None  # then text is meant as text
+            text = [
+                c.name
+                for c in table.frame
+                if (typed and c.dtype == pl.String) or not (classifier is None or holds_numbers(c))
+            ]
+            guessed = dict.fromkeys(table.frame.columns, "number") | dict.fromkeys(text, "category")
             inner = Schema.learn(table, unused, guessed | dict(types), progress)[0]
         elif classifier is None:
             raise OffbeatError(f"Expected a table of logits or probabilities, and {table.source} holds pictures.")
@@ -128,6 +136,17 @@ class OutputSchema:
                 alike = []
             alike.append(x)
         return [*parts, classifiers.on_pictures(self.classifier, np.stack(alike))] if alike else parts
+
+
+def _not_outputs(table: Table, ignored: Collection[str]) -> list[str]:
+    """Columns of whole numbers beside fractions: an index or a label. A probability may be always 0 or 1, though."""
+    columns = {c.name: read_numbers(c, None) for c in table.frame if c.name not in ignored and holds_numbers(c)}
+    whole = [name for name, x in columns.items() if (x == x.round())[np.isfinite(x)].all()]
+    if len(whole) == len(columns):
+        return []
+    binary = [name for name in whole if np.isin(columns[name], [0, 1]).all()]
+    total = sum(x for name, x in columns.items() if name in binary or name not in whole)
+    return [name for name in whole if not (name in binary and np.isclose(total, 1, atol=0.05).mean() > 0.9)]
 
 
 def _with_gaps(parts: list[Floats], problems: dict[int, str], table: Table) -> Floats:

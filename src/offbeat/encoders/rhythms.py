@@ -23,7 +23,10 @@ def frames(x: Floats, groups: Ints, count: int) -> Floats:
     scaled = (varying.max(axis=0) > 2 * varying.min(axis=0)).filled(False)
     scale = np.where(scaled & (constant == 0), deviation / np.where(scaled, usual, 1), 1)
     shift = np.where(scaled | (mean.std(axis=0) > usual), mean - scale * np.median(mean, axis=0), 0)
-    result[groups[[rows[0] for rows in parts]]] = np.stack([shift, scale], axis=1)
+    own = groups[[rows[0] for rows in parts]]
+    result[own] = np.stack([shift, scale], axis=1)
+    for group in np.setdiff1d(groups, own):  # too few rows for a frame of its own
+        result[group] = result[own[(np.abs(moments(x[groups == group])[0] - mean) / deviation).sum(axis=1).argmin()]]
     return result
 
 

@@ -153,9 +153,4 @@ class Schema:
             for part in column.read(cells, spelling):
                 values[:, at] = part
                 at += 1
-        cells_read = Cells(given, values, written, [] if spelling.decimal == "," else numbers)
-        return (
-            replace(cells_read, decimal="," if spelling.decimal == "," else ".")
-            if spelling.decimal not in (None, self.decimal or ".")
-            else cells_read
-        )
+        return Cells(given, values, written, [] if spelling.decimal == "," else numbers, decimal=spelling.decimal)

@@ -12,13 +12,13 @@ from offbeat.arrays import Floats, Ints
 from offbeat.context import Progress
 from offbeat.encoders import rhythms
 from offbeat.encoders.base import Cells, Needs, Values
-from offbeat.encoders.clock import Clock
+from offbeat.encoders.clock import Clock, plain_column
 from offbeat.encoders.columns import WEEKDAYS, Column, Field, UnscoredColumn, category_keys
 from offbeat.encoders.dates import DAY
 from offbeat.encoders.features import moments
 from offbeat.encoders.numbers import UNREADABLE
 from offbeat.encoders.schema import Schema
-from offbeat.encoders.timeline import LateRowError, Tail, Timeline
+from offbeat.encoders.timeline import Tail, Timeline
 from offbeat.encoders.windows import Recent, Windows
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
@@ -158,7 +158,10 @@ class SeriesSchema:
 
     def settled(self, cells: Cells) -> Ints:
         """The rows to learn from, in order of time: those whose windows are full, thinned if they are very many."""
-        rows = cells.line.order[cells.line.runs[cells.line.order] >= self.lengths[-1]]
+        line = cells.line
+        rows = line.order[line.runs[line.order] >= self.lengths[-1]]
+        begun = np.isfinite(line.series[:, line.places[rows] + 1 - self.lengths[-1]]).all(axis=0)
+        rows = rows[begun] if begun.sum() >= LEAST_STEPS else rows  # some sensors may have started late
         most = max(MOST_CELLS // (len(self.sensors) * (2 + 4 * len(self.lengths))), 5000)
         return rows if len(rows) <= most else rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
 
@@ -175,17 +178,25 @@ class SeriesSchema:
 
     def read(self, table: Table, scored: Mapping[str, Tail] | None = None) -> Cells:
         """`scored` are the tails of the rows that a stream has had so far."""
-        return self._in_time(self.table.read(table), scored or {})
+        cells = self._in_time(self.table.read(table), scored or {})
+        if len(steps := cells.line.steps()) >= LEAST_STEPS and np.median(steps) > self.gap:
+            raise OffbeatError(
+                f"The rows of {table.source} are {np.median(steps):g} apart in time, and those of training about "
+                f"{self.step / 1.5:g}, so no window could fill. Fit on rows at the new pace."
+            )
+        return cells
 
     def _in_time(self, cells: Cells, scored: Mapping[str, Tail]) -> Cells:
         table, values = cells.table, cells.values[:]
-        times, local = (np.array(one, float) for one in self.clock.read(table))
+        times, local = (np.array(one, float) for one in self.clock.read(table, cells.decimal))
         machines = pl.repeat("", len(times), eager=True)
         if self.group:
-            given = table.frame[table.column(self.group)].cast(pl.String).fill_null("")
+            given = plain_column(table, self.group).cast(pl.String).fill_null("")
             machines = given.replace_strict(distinct := given.unique(), category_keys(distinct))
         if self.clock.form in ("rows", "times"):
             times = _continued(times, machines, scored, self.clock.form)
+        if self.clock.form == "rows" and not self.group:  # rows that were left out leave a gap
+            times += 1000 * np.r_[0, np.diff(table.positions) > 1].cumsum()
         before = {name: tail for name in machines.unique() if (tail := scored.get(name) or self.tails.get(name))}
         memory = max(self.lengths[-1], rhythms.USUAL_WINDOW)
         line = Timeline.of(
@@ -198,12 +209,6 @@ class SeriesSchema:
             before=before,
             known=self.frames,
         )
-        latest = np.array([scored[name].time if name in scored else -np.inf for name in line.names])
-        if (late := times < latest[line.groups]).any():
-            raise LateRowError(
-                f"{table.source}, row {table.name(int(late.argmax()))}: its time is earlier than that of a row already "
-                "scored. A series that comes in parts must be in order of time."
-            )
         problems = dict.fromkeys(np.flatnonzero(line.stretches < 0).tolist(), "the time is empty or unreadable")
         values[list(problems), self.sensors[0]] = UNREADABLE
         return replace(cells, timeline=line, problems=problems, notices=self._oddities(table, line))
@@ -234,5 +239,7 @@ def _continued(times: Floats, machines: pl.Series, scored: Mapping[str, Tail], f
         if form == "rows":
             times[rows] = sum(last) + 1 + np.arange(len(rows))
         else:
-            times[rows] = np.unwrap(np.r_[last, times[rows]], period=DAY)[len(last) :]
+            clock = np.r_[np.mod(last, DAY), times[rows]]
+            days = sum(last) // DAY + np.r_[0, np.diff(clock) < -3600].cumsum()  # not for a row that is a little late
+            times[rows] = (clock + DAY * days)[len(last) :]
     return times

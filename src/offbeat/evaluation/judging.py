@@ -11,6 +11,7 @@ import polars as pl
 from offbeat.arrays import Bools, Floats, Ints
 from offbeat.calibration import Tuning, amount, percent
 from offbeat.context import Progress, silent
+from offbeat.deciding import Rule
 from offbeat.detection import Detection, sentences
 from offbeat.encoders.base import Cells
 from offbeat.encoders.series import SeriesSchema
@@ -150,7 +151,7 @@ def evaluate(
     curve, flagged = Curve(scores, labels.anomalous, costs), scores > model.threshold
     misses, false_alarms = _highest(-scores, labels.anomalous & ~flagged), _highest(scores, flagged & ~labels.anomalous)
     explained = np.union1d(_highest(scores, flagged), false_alarms)
-    detection = model.detection(data.cells, scored, explained=explained)
+    detection = model.detection(data.cells, scored, Rule.of(model), explained=explained)
     p_values, reasons = detection.results["p_value"], sentences(detection.explanation, len(scores))
 
     def described(rows: Ints) -> list[dict[str, Any]]:

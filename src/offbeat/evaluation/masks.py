@@ -25,7 +25,7 @@ def _mask_files(found: Detection, anomalous: Bools, folder: Path) -> dict[int, P
     masks = read_table(folder).pictures
     if masks is None or "path" not in found.table.frame.columns:
         raise OffbeatError("Masks are matched with pictures by name, so both must be folders of picture files.")
-    by_ending, result = defaultdict(list), {}
+    by_ending, result = defaultdict(list), dict[int, Path]()
     for path in masks:
         key = _key(path.relative_to(folder.expanduser()))
         for start in range(len(key)):
@@ -33,6 +33,8 @@ def _mask_files(found: Detection, anomalous: Bools, folder: Path) -> dict[int, P
     for row in np.flatnonzero(anomalous).tolist():
         key = _key(Path(name := found.table.name(row)))
         matches = next((by_ending[key[start:]] for start in range(len(key)) if key[start:] in by_ending), [])
+        if taken := [other for other, path in result.items() if path in matches]:
+            raise OffbeatError(f"{found.table.name(taken[0])} and {name} share the mask {matches[0]}. Is one missing?")
         if len(matches) != 1:
             raise OffbeatError(
                 f"{folder} has {len(matches) or 'no'} mask(s) for {name}. Each anomalous picture needs one, with its "

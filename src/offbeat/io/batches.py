@@ -21,7 +21,7 @@ from offbeat.io.files import GZIP, read_bytes
 from offbeat.io.idx import is_idx, read_idx
 from offbeat.io.memory import from_records, read_object
 from offbeat.io.pictures import OTHER_SUFFIXES
-from offbeat.io.sources import PARQUET, with_folder_columns
+from offbeat.io.sources import PARQUET
 from offbeat.io.table import Table
 
 PARQUET_CELLS = 3_000_000  # in a batch
@@ -54,7 +54,7 @@ def file_batches(file: IO[bytes], path: Path, blank: Table, expected: Collection
     table = replace(blank, notices=[])
     if suffix in PARQUET or (head.startswith(b"PAR1") and not head[4:5].isalnum() and head[4:5] not in b",;\t\r\n"):
         source = path if not (packed or piped) and path.is_file() else whole()
-        yield from parquet_batches(source, path, blank)
+        yield from _parquet_batches(source, blank)
         return
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods") or head.startswith(b"PK\x03\x04"):
         read_workbook(whole(), table, expected)
@@ -75,13 +75,12 @@ def file_batches(file: IO[bytes], path: Path, blank: Table, expected: Collection
     yield table
 
 
-def parquet_batches(source: Path | bytes, path: object, blank: Table) -> Iterator[Table]:
-    """Of a Parquet file or its bytes; `path` may name more columns in its folders."""
+def _parquet_batches(source: Path | bytes, blank: Table) -> Iterator[Table]:
     try:
         scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         size = max(PARQUET_CELLS // max(len(scan.collect_schema()), 1), 1)
         for start in range(0, max(scan.select(pl.len()).collect().item(), 1), size):
-            yield replace(blank, frame=with_folder_columns(scan.slice(start, size).collect(), path), notices=[])
+            yield replace(blank, frame=scan.slice(start, size).collect(), notices=[])
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise OffbeatError(f"{blank.source} is not a readable Parquet file: {error}") from error
 

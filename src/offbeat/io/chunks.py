@@ -64,7 +64,7 @@ def _whole_records(text: str) -> int:
     end = text.rfind("\n") + 1
     if '"' in text:
         for cell in reversed(
-            [m.span() for m in re.finditer(r'(?<![^\n,;|\t ])"(?:[^"]++|"")*+(?:"|\Z)', text) if "\n" in m[0]]
+            [m.span() for m in re.finditer(r'(?<![^\n,;|\t]) *+"(?:[^"]++|"")*+(?:"|\Z)', text) if "\n" in m[0]]
         ):
             if cell[0] < end <= cell[1] and (end < cell[1] or cell[1] == len(text)):
                 end = text.rfind("\n", 0, cell[0]) + 1

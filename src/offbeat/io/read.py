@@ -1,8 +1,9 @@
 """The one way in: any supported file or object becomes a `Table`, or a run of them."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -15,7 +16,7 @@ from offbeat.io.batches import file_batches
 from offbeat.io.files import opened
 from offbeat.io.memory import read_object
 from offbeat.io.pictures import read_folder, read_pictures
-from offbeat.io.sources import expand, table_files
+from offbeat.io.sources import PARQUET, expand, folders_below, passed_over, table_files, with_folder_columns
 from offbeat.io.table import ReadOptions, Table
 
 #: A path ("-" is standard input), a glob, a list of paths, a pandas, Polars or Arrow table, an array, a list of
@@ -47,7 +48,7 @@ def read_batches(data: Data, expected: Collection[str] = (), /, **options: Unpac
     if isinstance(data, Table):
         return iter([data])
     if files := table_files(data):
-        return checked(_of_files(files, expected, options))
+        return checked(_of_files(files, data if isinstance(data, list | tuple) else [data], expected, options))
     table = Table(pl.DataFrame(), options=options)
     if isinstance(data, str | PathLike):
         table.source, paths = str(data), expand(data)
@@ -60,16 +61,22 @@ def read_batches(data: Data, expected: Collection[str] = (), /, **options: Unpac
     return checked([table])
 
 
-def _of_files(files: list[Path], expected: Collection[str], options: ReadOptions) -> Iterator[Table]:
+def _of_files(
+    files: list[Path], names: Sequence[Any], expected: Collection[str], options: ReadOptions
+) -> Iterator[Table]:
     """Each file may be saved in its own way, but must have the first one's columns."""
     first: Table | None = None
-    for path in files:
+    notices = [notice for name in names for notice in passed_over(name)]
+    for path in [path for path in files if not path.is_file() or path.stat().st_size] or files[:1]:
         source = "standard input" if str(path) == "-" else str(path)
         with opened(path, source) as file:
             blank = Table(pl.DataFrame(), source, options=options.copy())
             for table in file_batches(
                 file, path, blank, expected or (first.frame.columns if first and first.named else ())
             ):
+                if path.suffix.lower() in PARQUET:
+                    table = with_folder_columns(table, folders_below(path, names))
+                table.notices, notices = [*notices, *table.notices], []
                 if first is None or first.source == source or first.frame.is_empty():
                     first = replace(table, frame=table.frame.head(1))
                 elif not table.frame.is_empty():
@@ -120,5 +127,13 @@ def joined(tables: Iterable[Table]) -> Table:
     if not rest:
         return first
     source = first.source if rest[-1].source == first.source else f"{first.source} and the other files"
+    by_file = groupby((first, *rest), lambda table: (table.source, table.separator))
+    parts = [(*key, sum(table.frame.height for table in own)) for key, own in by_file]
     notices = [notice for table in (first, *rest) for notice in table.notices]
-    return replace(first, frame=stacked([table.frame for table in (first, *rest)]), source=source, notices=notices)
+    return replace(
+        first,
+        frame=stacked([table.frame for table in (first, *rest)]),
+        source=source,
+        notices=notices,
+        parts=parts if len(parts) > 1 else [],
+    )

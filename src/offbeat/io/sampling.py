@@ -4,21 +4,38 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from offbeat.arrays import Floats
 from offbeat.io.read import joined
 from offbeat.io.table import Table
 
 MOST_CELLS, LEAST_ROWS = 8_000_000, 20_000
-STRETCHES = 16  # in a sample of a series
+STRETCHES, MACHINE_STRETCH = 16, 1000  # in a sample of a series; the most rows in one, if there are several machines
 
 
-def sampled(batches: Iterable[Table], random: np.random.Generator, *, stretches: bool) -> Table:
+def _run_draws(
+    table: Table, size: int, group: str | None, runs: dict[object, tuple[int, Floats]], random: np.random.Generator
+) -> Floats:
+    """Runs are counted machine by machine; `runs` has each one's rows and draws so far."""
+    drawn = np.empty(table.frame.height)
+    names = table.frame[table.column(group)] if group else pl.repeat(0, len(drawn), eager=True)
+    for (name,), own in pl.DataFrame({"name": names}).with_row_index().group_by("name", maintain_order=True):
+        count, draws = runs.get(name, (0, random.random(1) * (1e-9 if group else 1)))  # no machine goes without
+        places = (count + np.arange(len(own))) // size
+        runs[name] = count + len(own), np.r_[draws, random.random(places[-1] + 1 - len(draws))]
+        drawn[own["index"].to_numpy()] = runs[name][1][places]
+    return drawn
+
+
+def sampled(
+    batches: Iterable[Table], random: np.random.Generator, *, stretches: bool, group: str | None = None
+) -> Table:
     """All the rows, or if they are too many, as many as fit; with `stretches`, in runs that stay together.
 
     Each row or run draws a number, and those with the lowest are kept, in their order.
     """
-    parts, draws, bar, seen, run_draws = list[Table](), list[Floats](), 1.0, 0, np.empty(0)
+    parts, draws, bar, seen, runs = list[Table](), list[Floats](), 1.0, 0, dict[object, tuple[int, Floats]]()
     most = size = 0
 
     def thin() -> float:
@@ -31,10 +48,11 @@ def sampled(batches: Iterable[Table], random: np.random.Generator, *, stretches:
 
     for table in batches:
         most = most or max(MOST_CELLS // table.frame.width, LEAST_ROWS)
-        size, rows = size or (most // STRETCHES if stretches else 1), np.arange(seen, seen + table.frame.height)
-        if stretches:
-            run_draws = np.r_[run_draws, random.random(rows[-1] // size + 1 - len(run_draws))]
-        drawn = run_draws[rows // size] if stretches else random.random(len(rows))
+        size, rows = (
+            size or (min(most // STRETCHES, MACHINE_STRETCH if group else most) if stretches else 1),
+            np.arange(seen, seen + table.frame.height),
+        )
+        drawn = _run_draws(table, size, group, runs, random) if stretches else random.random(len(rows))
         parts.append(table if bar == 1 else table.only(drawn < bar))
         draws.append(drawn[drawn < bar])
         seen += len(rows)

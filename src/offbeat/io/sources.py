@@ -2,15 +2,19 @@
 
 import glob
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
-from offbeat.errors import OffbeatError
+from offbeat.errors import OffbeatError, listing
 from offbeat.io.pictures import is_picture
+from offbeat.io.table import Table
 
 PARQUET = (".parquet", ".pq")
 
@@ -35,7 +39,8 @@ def expand(name: str | PathLike[str]) -> list[Path]:
     if path.exists() or not re.search(r"[*?[]", str(path)):
         return [path]
     matches = [Path(one) for one in glob.glob(str(path), recursive=True)]  # noqa: PTH207 (Path takes no absolute ones)
-    if not (files := sorted((one for one in matches if one.is_file()), key=in_natural_order)):
+    matches += [file for one in matches if one.is_dir() and one.suffix.lower() in PARQUET for file in expand(one)]
+    if not (files := sorted({one for one in matches if one.is_file()}, key=in_natural_order)):
         raise OffbeatError(f"No file matches {name}.")
     return files
 
@@ -51,10 +56,31 @@ def table_files(data: Any) -> list[Path]:
     return [] if any(file.is_dir() or is_picture(file) for file in files) and str(data) else files
 
 
-def with_folder_columns(frame: pl.DataFrame, path: object) -> pl.DataFrame:
-    """Add, as text, the columns that a partitioned data set keeps in folder names such as `year=2024`."""
-    pairs = (part.partition("=") for part in Path(str(path)).parts[:-1] if "=" in part)
-    values = {name: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, _, value in pairs}
-    return frame.with_columns(
-        pl.lit(value, pl.String).alias(name) for name, value in values.items() if name not in frame
+def passed_over(name: str | PathLike[str]) -> list[str]:
+    """A notice if it is a folder with other files than Parquet ones."""
+    path = Path(name).expanduser()
+    below = (file for file in path.rglob("*") if is_data(file.relative_to(path).parts)) if path.is_dir() else ()
+    others = [
+        file.name for file in below if file.suffix.lower() not in PARQUET and (file.is_file() or file.is_symlink())
+    ]
+    return [f"Passed over {len(others):,} item(s) in {name} that are not Parquet files: {listing(others, 3)}."] * bool(
+        others
     )
+
+
+def folders_below(path: PurePath, names: Sequence[Any]) -> tuple[str, ...]:
+    """The folders of `path` below the one that `names` has, or from where a glob in `names` starts."""
+    for name in names:
+        root = tuple(takewhile(lambda part: not re.search(r"[*?[]", part), Path(name).expanduser().parts))
+        if path.parts[: len(root)] == root:
+            return path.parts[len(root) : -1]
+    return ()
+
+
+def with_folder_columns(table: Table, folders: Sequence[str]) -> Table:
+    """Add, as text, the columns that a partitioned data set keeps in folder names such as `year=2024`."""
+    pairs = (folder.partition("=") for folder in folders if "=" in folder)
+    values = {name: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, _, value in pairs}
+    added = [name for name in values if name not in table.frame]
+    frame = table.frame.with_columns(pl.lit(values[name], pl.String).alias(name) for name in added)
+    return replace(table, frame=frame, folder_columns=added)

@@ -37,6 +37,9 @@ class Table:
     index: Any = None  # of a pandas frame
     pictures: NDArray[Any] | None = None  # one for each row: paths, images or arrays; or one array of them all
     numbers: Ints | None = None  # of the rows in the input, from 0, unless they are its first rows
+    parts: list[tuple[str, str | None, int]] = field(default_factory=list)  # of several files: name, separator, rows
+    folder_columns: list[str] = field(default_factory=list)  # those that come from the names of folders
+    earlier_decimal: str | None = None  # the mark of the batches before it
     options: ReadOptions = field(default_factory=ReadOptions)
     notices: list[str] = field(default_factory=list)
 
@@ -64,7 +67,21 @@ class Table:
     def only(self, rows: Bools) -> "Table":
         """With just these rows."""
         pictures = None if self.pictures is None else self.pictures[rows]
-        return replace(self, frame=self.frame.filter(rows), pictures=pictures, numbers=self.positions[rows])
+        masks = np.split(rows, np.cumsum([count for *_, count in self.parts], dtype=int))
+        parts = [
+            (name, separator, int(mask.sum())) for (name, separator, _), mask in zip(self.parts, masks, strict=False)
+        ]
+        return replace(
+            self, frame=self.frame.filter(rows), pictures=pictures, numbers=self.positions[rows], parts=parts
+        )
+
+    def files(self) -> list["Table"]:
+        """Each file's rows, if it holds several files'."""
+        ends = np.cumsum([count for *_, count in self.parts], dtype=int).tolist()
+        return [
+            replace(self, frame=self.frame[end - count : end], source=name, separator=separator, parts=[])
+            for (name, separator, count), end in zip(self.parts, ends, strict=True)
+        ]
 
     def match(self, names: Sequence[str]) -> dict[str, str]:
         """Map those of `names` that the table has to its own spelling of them. Exact matches come first."""

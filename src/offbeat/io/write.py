@@ -173,12 +173,13 @@ def write_frames(
         def typed() -> Iterator[pl.DataFrame]:
             for size in sizes:
                 frame = pl.read_ipc(waiting.read(size))
-                absent = pl.repeat(None, len(frame), eager=True)
-                yield pl.DataFrame({n: frame.get_column(n, default=absent).cast(kind) for n, kind in common.items()})
+                flat = [_flat(c) for c in frame if c.dtype.is_nested() and common[c.name] == pl.String]
+                numbers = [c.cast(common[c.name]) for c in frame if c.dtype == pl.String != common[c.name]]
+                yield stacked([pl.DataFrame(schema=common), frame.with_columns(*flat, *numbers)])
 
         try:
             _TYPED[suffix](typed(), cast(BinaryIO, file))
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise OSError(str(error).splitlines()[0]) from error
 
 

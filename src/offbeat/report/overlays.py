@@ -1,12 +1,13 @@
 """Heat maps drawn over their pictures."""
 
 from collections import Counter
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
 import matplotlib
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from offbeat.arrays import Floats, Singles
 from offbeat.context import Progress, silent
@@ -60,10 +61,17 @@ def check_folder(folder: Path, *inputs: Path) -> None:
             raise OffbeatError(f"The maps in {folder} would be among the input pictures. Choose a folder of their own.")
 
 
+def _is_map(path: Path) -> bool:
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as old:
+        return old.info.get("Software") == "Offbeat"
+    return False
+
+
 def save_maps(found: Detection, folder: str | PathLike[str], progress: Progress = silent) -> list[Path]:
     """Write each readable picture with its heat map over it as a PNG file, under the picture's own name."""
     heats, folder, items = found.coarse_maps(), Path(folder), found.table.pictures
     assert items is not None
+    (mark := PngImagePlugin.PngInfo()).add_text("Software", "Offbeat")
     check_folder(
         folder, *{item for item in items if isinstance(item, Path)}, *filter(Path.is_dir, [Path(found.table.source)])
     )
@@ -83,7 +91,9 @@ def save_maps(found: Detection, folder: str | PathLike[str], progress: Progress 
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise OffbeatError(f"Cannot make {path.parent}: {error.strerror}.") from error
+        if path.exists() and not _is_map(path):
+            raise OffbeatError(f"{path} is not a heat map, and would be replaced. Choose a folder of their own.")
         with replacing(path) as file:
-            image(overlay(found, toned(found, row, LEAST_SIDE), heat)).save(file, "PNG", compress_level=1)
+            image(overlay(found, toned(found, row, LEAST_SIDE), heat)).save(file, "PNG", compress_level=1, pnginfo=mark)
         written.append(path)
     return written

@@ -19,7 +19,7 @@ from offbeat.model import Model
 from offbeat.serve.description import operation
 from offbeat.serve.guard import Guard, is_loopback
 from offbeat.serve.metrics import Metrics
-from offbeat.serve.scoring import Scoring
+from offbeat.serve.scoring import Scoring, warm_up
 
 MOST_BYTES = 16 << 20
 SMALL = 16 << 10  # bytes of JSON that are parsed on the event loop
@@ -80,7 +80,13 @@ def create_app(
             results = await _results(scoring, request.headers.get("content-type", ""), await _body(request, most_bytes))
             metrics.scored(results)
             answer: Any = results.to_dicts()
-        except (ValueError, RecursionError, ClientDisconnect, pl.exceptions.PolarsError) as error:
+        except (
+            ValueError,
+            RecursionError,
+            ClientDisconnect,
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+        ) as error:
             status, answer = getattr(error, "status", 422), {"detail": str(error)[:1000]}
         metrics.answered(status, time.perf_counter() - start)
         return Response(json.dumps(answer), status, media_type="application/json")
@@ -104,7 +110,7 @@ def create_app(
 
         @app.delete("/history", status_code=204)
         def forget() -> None:
-            """Forget the rows so far, so that earlier times can be sent again."""
+            """Forget the rows so far, to replay earlier ones."""
             scoring.forget()
 
     return app
@@ -125,6 +131,6 @@ def run(model: Model, host: str, port: int, ready: Callable[[str], None], **opti
         raise OffbeatError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        model.warm_up()
+        warm_up(model)
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])

@@ -5,15 +5,30 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
 
+import numpy as np
 import polars as pl
 
+from offbeat.deciding import Rule
+from offbeat.encoders.pictures import PictureSchema
 from offbeat.errors import OffbeatError
+from offbeat.io.read import Data
 from offbeat.io.table import Table
 from offbeat.model import Model
 from offbeat.serve.bodies import Bodies, Record
 
 MOST_TOGETHER, MOST_GROUPS = 512, 50_000
 Waiting = list[tuple[Record, "asyncio.Future[pl.DataFrame]"]]
+
+
+def warm_up(model: Model) -> None:
+    """Load weights and compile kernels before the first request, by scoring and explaining a blank item."""
+    if model.schema.kind == "outputs":
+        return
+    blank: Data = pl.DataFrame(dict.fromkeys(model.schema.names), dict.fromkeys(model.schema.names, pl.String))
+    if isinstance(model.schema, PictureSchema):
+        blank = np.zeros((1, 8, 8, model.schema.channels))
+    cells = model.schema.read(model.read(blank))
+    model.detection(cells, model.assess(cells), Rule.of(model), explained=np.zeros(1, np.int64))
 
 
 class Scoring:
@@ -68,7 +83,7 @@ class Scoring:
 
         try:
             results = await asyncio.get_running_loop().run_in_executor(self._quick, work)
-        except Exception as error:  # it belongs to one client, and must not reach the others
+        except (Exception, pl.exceptions.PanicException) as error:  # it must reach only the client that caused it
             if len(waiting) == 1 and not waiting[0][1].done():
                 waiting[0][1].set_exception(error)
             for one in waiting if len(waiting) > 1 else []:
