@@ -264,3 +264,9 @@ def test_a_workbook_keeps_its_types(tmp_path):
 def test_a_dash_in_a_row_of_units(tmp_path, second, rows):
     (tmp_path / "t.csv").write_text(f"mass,price,count\n{second}\n1,2,3\n4,5,6\n7,8,9\n")
     assert read_table(tmp_path / "t.csv").frame.height == rows
+
+
+@pytest.mark.parametrize("line", [",-,-", "----,----,----"])
+def test_a_line_of_dashes_below_the_header_is_no_record(tmp_path, line):
+    (tmp_path / "a.csv").write_text(f"name,a,b\n{line}\n" + "x,1,2\n" * 5)
+    assert read_table(tmp_path / "a.csv").frame.rows() == [("x", "1", "2")] * 5
