@@ -186,8 +186,8 @@ def _is_total(row: Sequence[str], body: pl.DataFrame) -> bool:
 def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
     """A row with no numbers above columns of them, and nothing that reads as a cell of a faulty record."""
     filled = {j for j in _filled(row) if row[j].strip(" -")}  # a dash stands for "no unit"
-    if not filled:
-        return len(_filled(row)) > 1
+    if not filled:  # a rule, or no unit for any number; a dash in every cell is a record with no values
+        return "---" in "".join(row[:1]) or 1 < len(_filled(row)) < len(row)
     cells = [row[j].strip() for j in filled]
     if not numeric & filled or any(_is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells):
         return False
