@@ -254,3 +254,11 @@ def test_pca_on_a_line(x):
     results = offbeat.fit(np.column_stack([x, x]), "pca").detect(new)
     assert results["anomaly_score"].arg_max() == 0
     assert results["is_anomaly"].sum() == 1
+
+
+def test_too_many_columns_are_refused_at_once():
+    with pytest.raises(offbeat.OffbeatError, match="20,000 is the limit"):
+        offbeat.fit(np.zeros((6, 20_001)))
+    for name in ("pca", "gaussian"):
+        with pytest.raises(offbeat.OffbeatError, match="4,000 at most"):
+            offbeat.detectors.create(name).fit(np.eye(6, 4001))

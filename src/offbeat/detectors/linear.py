@@ -5,6 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from offbeat.arrays import Floats
+from offbeat.errors import OffbeatError
+
+MOST_FEATURES = 4000  # of a full covariance, whose factorisation takes time with their cube
 
 
 def _centred(x: Floats, centre: Floats) -> Iterator[tuple[slice, Floats]]:
@@ -18,6 +21,11 @@ def _centred(x: Floats, centre: Floats) -> Iterator[tuple[slice, Floats]]:
 
 def mean_and_covariance(x: Floats, *, diagonal: bool = False) -> tuple[Floats, Floats]:
     """The maximum-likelihood estimates; with `diagonal`, the variances alone."""
+    if x.shape[1] > MOST_FEATURES and not diagonal:
+        raise OffbeatError(
+            f"This detector relates every feature to every other, and takes {MOST_FEATURES:,} at most; there are "
+            f'{x.shape[1]:,}. Choose "auto", "knn" or "isolation-forest".'
+        )
     sample = x[:: max(1, len(x) // 100)]
     guess = sample[0] + (sample - sample[0]).mean(axis=0)  # near enough that no digits cancel
     sums, products = np.zeros(x.shape[1]), np.zeros(x.shape[1:] * (1 if diagonal else 2))
