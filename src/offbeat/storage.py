@@ -1,7 +1,8 @@
 """The model file: one zip of `manifest.json` and `arrays.safetensors`. Loading runs no code.
 
 Any dataclass marked `@stored` is saved field by field, so fitted parts need no saving code of their
-own. Tags and field names are the format: changing one needs a new `VERSION` and a migration.
+own. Tags and field names are the format: changing one needs a step in `migrations`. A class may have a method
+`validate`, which calls `require` on its shapes and indexes; it runs on loading and before saving.
 """
 
 import dataclasses
@@ -21,12 +22,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from offbeat import __version__
+from offbeat import __version__, migrations
 from offbeat.errors import ModelFileError, OffbeatError
 from offbeat.io.atomic import replacing
 
 FORMAT = "offbeat-model"
-VERSION = 1
+VERSION = len(migrations.STEPS) + 1
 MOST_BYTES, MOST_TEXT = 4 << 30, 256 << 20  # unpacked: the whole, and the manifest
 
 T = TypeVar("T")
@@ -42,6 +43,16 @@ def stored(tag: str) -> Callable[[type[T]], type[T]]:
         return cls
 
     return register
+
+
+class InconsistentError(ValueError):
+    """The fields of a stored record do not fit together."""
+
+
+def require(condition: object, what: str) -> None:
+    """Raise `InconsistentError` unless `condition` holds. `what` names the part that is checked."""
+    if not condition:
+        raise InconsistentError(what)
 
 
 def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
@@ -83,8 +94,19 @@ def _unpack(node: Any, arrays: dict[str, Any]) -> Any:
         raise ModelFileError(f"holds a {node['type']!r}, which this version does not know. Upgrade Offbeat.")
     value = object.__new__(_classes[node["type"]])
     for field in dataclasses.fields(value):
-        object.__setattr__(value, field.name, _unpack(node["fields"][field.name], arrays))
+        saved = field.name in node["fields"]
+        object.__setattr__(value, field.name, _unpack(node["fields"][field.name], arrays) if saved else _default(field))
+    if hasattr(value, "validate"):
+        value.validate()
     return value
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    """Return the value of a field that was added after the file was saved."""
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
+    require(field.default is not dataclasses.MISSING, f'the field "{field.name}"')
+    return field.default
 
 
 def _checksum(model: Any, arrays: bytes) -> str:
@@ -147,7 +169,9 @@ def _read(opened: Callable[[], IO[bytes]]) -> Any:
                 or _checksum(manifest["model"], packed := _member(archive, "arrays.safetensors")) != manifest["sha256"]
             ):
                 raise ValueError("the checksum differs")
-            return _unpack(manifest["model"], safetensors.numpy.load(packed))
+            arrays = safetensors.numpy.load(packed)
+            migrations.migrate(manifest["model"], arrays, manifest["version"])
+            return _unpack(manifest["model"], arrays)
 
 
 def load(path: str | PathLike[str], expected: type[T]) -> T:

@@ -67,9 +67,9 @@ def setting(default: Any, help: str, *args: Any, **kwargs: Any) -> Any:
     return field(default=default, metadata={"setting": Setting(default, help, *args, **kwargs)})
 
 
-def fitted() -> Any:
-    """Declare state that `fit` sets and the model file keeps."""
-    return field(init=False, repr=False, compare=False)
+def fitted(default: Any = dataclasses.MISSING) -> Any:
+    """Declare state that `fit` sets and the model file keeps. A model saved without it gets the `default`."""
+    return field(default=default, init=False, repr=False, compare=False)
 
 
 def with_score_setting(cls: type[T]) -> type[T]:

@@ -17,6 +17,7 @@ from offbeat.io.files import opened
 from offbeat.io.memory import read_object
 from offbeat.io.pictures import read_folder, read_pictures
 from offbeat.io.sources import PARQUET, expand, folders_below, passed_over, table_files, with_folder_columns
+from offbeat.io.stacking import stacked
 from offbeat.io.table import ReadOptions, Table
 
 #: A path ("-" is standard input), a glob, a list of paths, a pandas, Polars or Arrow table, an array, a list of
@@ -111,14 +112,6 @@ def checked(tables: Iterable[Table]) -> Iterator[Table]:
             count, notices = count + table.frame.height, []
     if not count:
         raise OffbeatError(f"There are no {table.noun}s in {table.source}: it is empty.")
-
-
-def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """One below the other. A column whose type differs between them takes one that holds all its values."""
-    try:
-        return pl.concat(frames, how="diagonal_relaxed")
-    except pl.exceptions.PolarsError as error:
-        raise OffbeatError(f"The parts of the data have columns of types that do not go together: {error}") from error
 
 
 def joined(tables: Iterable[Table]) -> Table:

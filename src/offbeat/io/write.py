@@ -17,7 +17,7 @@ from polars.io.plugins import register_io_source
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.atomic import replacing
 from offbeat.io.excel import MOST_ROWS, write_workbook
-from offbeat.io.read import stacked
+from offbeat.io.stacking import stacked
 from offbeat.io.table import distinct_names
 from offbeat.kernels import each
 
