@@ -1,17 +1,13 @@
 """Excel workbooks."""
 
-import math
 from collections.abc import Collection
 from datetime import datetime
-from typing import BinaryIO
 
 import polars as pl
 
 from offbeat.errors import OffbeatError, choices, listing
 from offbeat.io.layout import HEAD_ROWS, Layout, find_header
 from offbeat.io.table import Table
-
-MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
 def read_workbook(data: bytes, table: Table, expected: Collection[str]) -> None:
@@ -67,39 +63,3 @@ def _typed(column: pl.Series) -> pl.Series:
         elapsed = moments - datetime(1899, 12, 31)  # Excel counts times and durations from there
         return moments.dt.time() if (elapsed.dt.total_hours() < 24).all() else elapsed
     return column
-
-
-def write_workbook(frame: pl.DataFrame, file: BinaryIO) -> None:
-    """Write one sheet, in which text is never a formula or a link."""
-    import xlsxwriter
-
-    longest = max((column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0)
-    if frame.height > MOST_ROWS or frame.width > MOST_COLUMNS or int(str(longest)) > MOST_CHARACTERS:
-        raise OffbeatError(
-            f"An Excel sheet holds {MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns and {MOST_CHARACTERS:,} characters "
-            "a cell; these results need more. Write .csv or .parquet instead."
-        )
-    options = {"constant_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}
-    with xlsxwriter.Workbook(file, options) as book:
-        sheet = book.add_worksheet("results")
-        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
-        sheet.freeze_panes(1, 0)
-        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
-        styles = {pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss"}
-        formats = [
-            next(
-                (book.add_format({"num_format": style}) for kind, style in styles.items() if dtype == kind),
-                None,
-            )
-            for dtype in frame.dtypes
-        ]
-        for j, name in enumerate(frame.columns):
-            sheet.set_column(j, j, 20 if formats[j] else min(max(len(name) + 2, 10), 40))
-        for i, row in enumerate(frame.iter_rows(), 1):
-            for j, cell in enumerate(row):
-                if isinstance(cell, int | float) and (
-                    math.isinf(cell) or (isinstance(cell, int) and abs(cell) >= 10**15)
-                ):
-                    # Excel has no infinity, and would round a long id.
-                    cell = str(cell)
-                sheet.write(i, j, None if cell != cell else cell, formats[j])

@@ -1,31 +1,34 @@
 """Writing results, in the format that the file's suffix names."""
 
 import gzip
-import io
-import json
+import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import IO, BinaryIO, cast
+from typing import IO, Any, cast
 
-import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from offbeat.errors import OffbeatError, listing
-from offbeat.io.atomic import replacing
-from offbeat.io.excel import MOST_ROWS, write_workbook
-from offbeat.io.stacking import stacked
+from offbeat.io.atomic import is_stream, replacing
+from offbeat.io.display import printable
+from offbeat.io.spool import Spool
+from offbeat.io.stacking import as_text
+from offbeat.io.stacking import common_types as common_types
 from offbeat.io.table import distinct_names
-from offbeat.kernels import each
+from offbeat.io.write_array import write_array
+from offbeat.io.write_excel import write_workbook
+from offbeat.io.write_text import realign, write_sections, write_stream
 
 #: Frames, each with the names of its text columns that formats with types should get as numbers.
 Batches = Iterable[tuple[pl.DataFrame, Collection[str]]]
+#: Is told the names of columns that come too late for the headings of CSV in a pipe.
+LeftOut = Callable[[list[str]], None]
 
-_FORMULA = r"^(\s*[-+=@]|[\t\r])"
-_HARMLESS = r"^\s*[-+][$€£]?[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£]?$"  # a signed number
+SPOOL_IN_MEMORY = 32 << 20  # bytes of waiting batches; more go to disk
 
 
 def beside(own: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
@@ -34,98 +37,50 @@ def beside(own: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
     return own.rename(dict(zip(own.columns, distinct_names(names), strict=True))).hstack(results)
 
 
-def _defused(text: pl.Series) -> pl.Series:
-    """Put an apostrophe before cells that a spreadsheet would run."""
-    suspects = text.str.contains(_FORMULA).arg_true()
-    cells = text.gather(suspects)
-    risky = ~cells.str.contains(_HARMLESS)
-    return text.clone().scatter(suspects.filter(risky), "'" + cells.filter(risky)) if risky.any() else text
-
-
-def _flat(column: pl.Series) -> pl.Series:
-    """Text for values that a single cell cannot hold."""
-    if column.dtype.is_nested():
-        cells = [None if v is None else json.dumps(v, default=str, ensure_ascii=False) for v in column.to_list()]
-        return pl.Series(column.name, cells, pl.String)
-    if column.dtype == pl.Duration:
-        return column.dt.to_string()
-    if column.dtype == pl.Binary:
-        return column.bin.encode("hex")
-    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Int128) else column
-
-
-def _write_text(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
-    """Write CSV in which no text, heading included, is a formula. Each frame is passed on at once."""
-    headings = None
-    for frame in frames:
-        if headings not in (None, frame.columns):
-            new = listing(name for name in frame.columns if name not in (headings or ()))
-            raise OffbeatError(
-                f"The field {new} first comes after the headings were written. Write .parquet or .jsonl."
-            )
-        names = distinct_names(_defused(pl.Series(frame.columns)))
-        columns = [_flat(column).alias(name) for column, name in zip(frame, names, strict=True)]
-        safe = pl.DataFrame(
-            each(lambda one: _defused(one) if one.dtype == pl.String else one, columns, worth=len(frame) > 5000)
-        )
-        safe.write_csv(text := io.BytesIO(), separator=separator, include_header=headings is None)
-        file.write(text.getbuffer())
-        file.flush()
-        headings = frame.columns
-
-
-def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     first = next(frames)
     source = register_io_source(lambda *_: chain([first], frames), schema=first.schema)
     source.sink_parquet(file)
 
 
-def _write_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+def _write_lines(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     for frame in frames:
         file.write(frame.write_ndjson().encode())
 
 
-def _write_list(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+def _write_list(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     for i, frame in enumerate(frames):
         file.write(f"{',' if i else '['}{frame.write_json()[1:-1]}".encode())
     file.write(b"]")
 
 
-def _write_workbook(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    kept, rows = [], 0
-    while rows <= MOST_ROWS and (frame := next(frames, None)) is not None:  # one more is enough to be refused
-        kept.append(frame)
-        rows += len(frame)
-    write_workbook(pl.DataFrame([_flat(column) for column in pl.concat(kept)]), file)
-
-
-def _write_array(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    columns = [_flat(column) for column in pl.concat(frames)]
-    arrays = [
-        c.cast(pl.String).fill_null("").to_numpy().astype(str) if c.to_numpy().dtype == object else c.to_numpy()
-        for c in columns
-    ]
-    np.save(
-        file,
-        np.rec.fromarrays(arrays, dtype=[(c.name, a.dtype) for c, a in zip(columns, arrays, strict=True)]),
-    )
-
-
 _TEXT = {".csv": ",", ".tsv": "\t"}
-_TYPED: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], object]] = {
+_JSON = {".jsonl": _write_lines, ".ndjson": _write_lines, ".json": _write_list}
+_TYPED: dict[str, Callable[[Iterator[pl.DataFrame], IO[bytes]], None]] = {
     ".parquet": _write_parquet,
-    ".jsonl": _write_lines,
-    ".ndjson": _write_lines,
-    ".json": _write_list,
-    ".xlsx": _write_workbook,
-    ".npy": _write_array,
+    **_JSON,
+    ".xlsx": write_workbook,
+    ".npy": write_array,
 }
+
+
+class _Terminal:
+    """Passes whole lines of text on to a terminal, with their control characters spelt out."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+
+    def write(self, text: bytes) -> None:
+        self.file.write(printable(str(text, "utf-8"), keep="\n\t").encode())
+
+    def flush(self) -> None:
+        self.file.flush()
 
 
 def output_format(path: Path) -> str:
     """The suffix that picks the format of `path`, less any `.gz`."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if not suffix and path.exists() and not path.is_file():  # a pipe or device
+    if not suffix and is_stream(path):
         return ".csv"
     if suffix not in _TEXT | _TYPED:
         raise OffbeatError(
@@ -134,64 +89,103 @@ def output_format(path: Path) -> str:
     return suffix
 
 
-def write_table(frames: Batches, path: Path) -> None:
-    """Write the batches as one file, whole or not at all."""
+def _refuse_late_columns(names: list[str]) -> None:
+    raise OffbeatError(f"The field {listing(names)} first comes after the headings were written. Write to a file.")
+
+
+def write_table(frames: Batches, path: Path, left_out: LeftOut = _refuse_late_columns) -> None:
+    """Write the batches as one file with the columns of all, whole or not at all; or pass them on to a stream."""
     suffix = output_format(path)
+    is_packed = path.suffix.lower() == ".gz"
+    folder = None if is_stream(path) else path.resolve().parent
     with replacing(path) as file:
-        packed = path.suffix.lower() == ".gz"
-        with gzip.GzipFile("", "wb", 3, file) if packed else nullcontext(file) as inner:
-            write_frames(
-                frames,
-                cast(BinaryIO, inner),
-                suffix,
-                spool=path.resolve().parent if path.is_file() or not path.exists() else None,
-            )
+        if file.isatty() and (is_packed or suffix not in _TEXT | _JSON):
+            raise OffbeatError(f"{path} is a terminal, and its format is not text. Write to a file.")
+        if folder and suffix in _TEXT:
+            _write_text_file(frames, file, _TEXT[suffix], folder, is_packed=is_packed)
+            return
+        with _gzipped(file, "wb", is_packed=is_packed) as inner:
+            write_frames(frames, inner, suffix, spool=folder, left_out=left_out)
+
+
+def _gzipped(file: IO[bytes], mode: str, *, is_packed: bool) -> AbstractContextManager[Any]:
+    return gzip.GzipFile("", mode, 3, file) if is_packed else nullcontext(file)
+
+
+def _write_text_file(frames: Batches, file: IO[bytes], separator: str, folder: Path, *, is_packed: bool) -> None:
+    """Write the rows as they come, and only if their columns turn out to differ, once more under all the headings."""
+    with _gzipped(file, "wb", is_packed=is_packed) as inner:
+        sections = write_sections((frame for frame, _ in frames), inner, separator)
+    if all(section.columns == sections[0].columns for section in sections):
+        return
+    headings = _in_order([section.columns for section in sections])
+    with tempfile.TemporaryFile(dir=folder) as ragged:
+        file.seek(0)
+        with _gzipped(file, "rb", is_packed=is_packed) as inner:
+            shutil.copyfileobj(inner, ragged)
+        ragged.seek(0)
+        file.seek(0)
+        file.truncate()
+        with _gzipped(file, "wb", is_packed=is_packed) as inner:
+            realign(ragged, sections, inner, headings, separator)
+
+
+def _in_order(layouts: Sequence[list[str]]) -> list[str]:
+    """List the names as they first come, but keep at the end those that end every batch: the results."""
+    ending: list[str] = []
+    for names in zip(*map(reversed, layouts), strict=False):
+        if len(set(names)) > 1:
+            break
+        ending.append(names[0])
+    at_end = set(ending)
+    others = dict.fromkeys(name for layout in layouts for name in layout if name not in at_end)
+    return [*others, *reversed(ending)]
 
 
 def write_frames(
-    frames: Batches, file: IO[bytes], suffix: str, *, spool: Path | None = None, types: pl.Schema | None = None
+    frames: Batches,
+    file: IO[bytes],
+    suffix: str,
+    *,
+    spool: Path | None = None,
+    types: pl.Schema | None = None,
+    left_out: LeftOut = _refuse_late_columns,
 ) -> None:
-    """A format with types needs one for each column of all batches, so those first wait in the folder `spool`."""
+    """Write the batches to an open file, in the format that `suffix` names.
+
+    CSV and TSV are passed on at once, so they have the first batch's columns; `left_out` is told of later ones.
+    Other formats need one type for each column, so the batches first wait in the folder `spool`. A column takes
+    its type from `types`, if that is given, unless the type would change one of its values: then it becomes text.
+    """
+    if file.isatty():
+        file = cast(IO[bytes], _Terminal(file))
     if suffix in _TEXT:
-        _write_text((frame for frame, _ in frames), file, _TEXT[suffix])
+        write_stream((frame for frame, _ in frames), file, _TEXT[suffix], left_out)
         return
-    awkward = (pl.Binary, pl.Int128) if suffix != ".parquet" else ()
-    with tempfile.SpooledTemporaryFile(32 << 20, dir=str(spool) if spool else None) as waiting:
-        sizes, schemas = [], []
+    with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=str(spool) if spool else None) as temporary:
+        waiting = Spool(temporary)
         for frame, numbers in frames:
-            frame = frame.with_columns(_flat(column) for column in frame if column.dtype in awkward)
-            schemas.append(
-                pl.Schema(
-                    frame.schema | {n: _number_type(frame[n]) for n in numbers if frame.schema.get(n) == pl.String}
-                )
-            )
-            frame.write_ipc(packed := io.BytesIO(), compression="lz4")
-            sizes.append(waiting.write(packed.getbuffer()))
-        waiting.seek(0)
-        common = types or common_types(schemas)
-
-        def typed() -> Iterator[pl.DataFrame]:
-            for size in sizes:
-                frame = pl.read_ipc(waiting.read(size))
-                flat = [_flat(c) for c in frame if c.dtype.is_nested() and common[c.name] == pl.String]
-                numbers = [c.cast(common[c.name]) for c in frame if c.dtype == pl.String != common[c.name]]
-                yield stacked([pl.DataFrame(schema=common), frame.with_columns(*flat, *numbers)])
-
+            if suffix in _JSON:
+                frame, numbers = _for_json(frame, numbers)
+            waiting.add(frame, numbers)
+        settled = waiting.types(types)
+        order = _in_order([schema.names() for schema in ([types] if types else waiting.schemas)])
+        ordered = pl.Schema({name: settled[name] for name in order})
         try:
-            _TYPED[suffix](typed(), cast(BinaryIO, file))
+            _TYPED[suffix](waiting.frames(ordered), file)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise OSError(str(error).splitlines()[0]) from error
 
 
-def common_types(schemas: Iterable[pl.Schema]) -> pl.Schema:
-    """For each column, a type that holds its values in all of the batches."""
-    distinct = {repr(schema): schema for schema in schemas}
-    return stacked([pl.DataFrame(schema=schema) for schema in distinct.values()]).schema
-
-
-def _number_type(text: pl.Series) -> pl.DataType:
-    """A type of number only if every cell is a plain one, so that nothing is lost."""
-    kinds = (
-        kind for kind in (pl.Int64(), pl.Float64()) if text.cast(kind, strict=False).null_count() == text.null_count()
-    )
-    return next(kinds, pl.String())
+def _for_json(frame: pl.DataFrame, numbers: Collection[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Make or keep as text the columns with values that JSON lacks: bytes, and infinity, which would become null."""
+    lacking = [
+        column
+        for column in frame
+        if column.dtype in (pl.Binary, pl.Int128, pl.UInt128)
+        or (column.dtype.is_float() and column.is_infinite().any())
+    ]
+    schema = frame.schema
+    texts = [frame[name] for name in numbers if schema.get(name) == pl.String]
+    finite = [text.name for text in texts if not text.str.contains("^[-+]?[iI]").any()]
+    return frame.with_columns(map(as_text, lacking)), finite
