@@ -1,19 +1,22 @@
 """What people see: notices and progress on stderr, and plain tables."""
 
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from offbeat.io import display
+
 QUIET_SECONDS = 1.0  # work that is done by then shows no progress
 LOG_SECONDS = 5.0  # between lines of progress when stderr is not a terminal
+# Text from a file is cut to these lengths, so that one long cell or heading does not bury the rest.
+CELL_CHARACTERS, LINE_CHARACTERS = 1000, 4000
 
 
 def printable(text: object) -> str:
-    """Text from a file, with its control characters spelt out so that they cannot steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
+    """A line of bearable length, with its control characters spelt out so that they cannot steer the terminal."""
+    return display.printable(display.shortened(text, LINE_CHARACTERS))
 
 
 def say(*lines: str) -> None:
@@ -33,7 +36,7 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
     >>> columns([("a", 1), ("bcd", 2)], indent="")
     ['a    1', 'bcd  2']
     """
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [[printable(display.shortened(cell, CELL_CHARACTERS)) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 40) for column in zip(*cells, strict=True)]
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
 
@@ -53,12 +56,15 @@ class _Display:
             return
         if self.bar is None:
             from rich.console import Console
-            from rich.progress import Progress
+            from rich.progress import Progress, TextColumn
 
-            self.bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            self.bar.add_task(task, total=None)
+            description = TextColumn("{task.description}", markup=False)
+            _, *gauges = Progress.get_default_columns()
+            console = Console(stderr=True, markup=False, emoji=False)
+            self.bar = Progress(description, *gauges, console=console, transient=True, redirect_stdout=False)
+            self.bar.add_task(printable(task), total=None)
             self.bar.start()
-        self.bar.update(self.bar.task_ids[0], description=task, completed=done, total=total or None)
+        self.bar.update(self.bar.task_ids[0], description=printable(task), completed=done, total=total or None)
 
     def notify(self, event: object) -> None:
         if not self.compiled:
@@ -71,11 +77,11 @@ def progress() -> Iterator[_Display]:
     """A progress callback for the library, which also tells when kernels are being compiled."""
     from numba.core import event
 
-    display = _Display()
-    methods = {"on_start": lambda _, started: display.notify(started), "on_end": lambda *_: None}
+    shown = _Display()
+    methods = {"on_start": lambda _, started: shown.notify(started), "on_end": lambda *_: None}
     try:
         with event.install_listener("numba:compile", type("Listener", (event.Listener,), methods)()):
-            yield display
+            yield shown
     finally:
-        if display.bar:
-            display.bar.stop()
+        if shown.bar:
+            shown.bar.stop()
