@@ -8,34 +8,17 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
-F = TypeVar("F", bound=Callable[..., object])
+from offbeat.kernels.jit import kernel
+
+__all__ = ["each", "in_blocks", "kernel"]
+
 T = TypeVar("T")
 R = TypeVar("R")
-
-
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache. Before loading, its own would set up the whole compiler: a third of a command's start."""
-
-    def load_overload(self, signature: object, context: object) -> object:
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-
-def kernel(function: F) -> F:
-    """Compile on first use and keep the machine code on disk. Sums may be reordered."""
-    flags = {"reassoc", "contract", "nsz"}
-    compiled = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(function)
-    with suppress(RuntimeError):  # no folder can be written to, so each process compiles for itself
-        compiled._cache = _QuickCache(function)
-    return cast(F, compiled)
 
 
 @cache
