@@ -12,7 +12,7 @@ BELOW = ["arrays errors context", "kernels", "io", "storage migrations", "encode
 ABOVE = ["evaluation", "report", "serve cluster sklearn", "cli __main__"]
 LEVELS = {name: i - len(BELOW) for i, names in enumerate([*BELOW, "", *ABOVE]) for name in names.split()}
 #: Methods of `Model` that are there for convenience, and import what is above them when they are called.
-CONVENIENCES = {("model", "evaluation.judging"), ("model", "cluster")}
+CONVENIENCES = {("model", "evaluation.judging"), ("model", "evaluation.tuning"), ("model", "cluster")}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text("utf-8"))
     for path in ROOT.rglob("*.py")

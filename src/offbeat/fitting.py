@@ -21,9 +21,13 @@ from offbeat.labels import Label
 from offbeat.model import Model
 from offbeat.oddness import heights, standing_out
 from offbeat.scorer import Material, Scorer
-from offbeat.training import Training
+from offbeat.training import Names, Training, column_names
 
 WORTH_NAMING = 2.0  # a training row's height (see `heights`) from which it is called out of place
+_ORDER_ADVICE = {
+    "row": "If this is a log over time, --time also judges each row by its past.",
+    "picture": "If they are shots of a few objects, photograph more objects: each counts about once.",
+}
 
 
 def fit(
@@ -36,7 +40,7 @@ def fit(
     types: Mapping[str, str] | None = None,
     label: Label = None,
     normal: object = None,
-    group: str | None = None,
+    group: Names = None,
     time: str | bool | None = None,
     classes: Label = None,
     outliers: Data = None,
@@ -58,7 +62,7 @@ def fit(
         types: Column names mapped to "number", "category", "boolean", "timestamp", "time" or "id".
         label: A column's name or an array. Only the rows whose label is 0 or false, or `normal`, are used.
         group: A column, such as a customer, whose rows are held out together. It is not scored.
-            In a series it keeps the machines apart.
+            In a series it keeps the machines apart. With a list of columns, each combination of values is a group.
         time: The column that makes the table a series; True if the rows are simply in order.
         classes: A column's name or an array, with the class of each row. "auto" then trains a classifier.
         outliers: Known anomalies, given like `data`, of which that classifier learns to be unsure.
@@ -77,7 +81,10 @@ def fit(
         raise OffbeatError("--trim would cut holes in a series. Remove a faulty stretch, or mark it with --label.")
     context, batches = Context(seed=seed, progress=progress), read_batches(data, **options)
     by_name = all(given is None or isinstance(given, str) for given in (label, classes))  # an array needs every row
-    table = sampled(batches, context.random(), stretches=bool(time), group=group) if by_name else joined(batches)
+    if by_name:
+        table = sampled(batches, context.random(), stretches=bool(time), groups=column_names(group))
+    else:
+        table = joined(batches)
     training = Training.read(
         table, ignore=ignore, types=types, label=label, normal=normal, group=group, time=time, classes=classes,
         detector=detector, progress=progress,
@@ -121,6 +128,11 @@ def fit_training(training: Training, material: Material, rate: float, *, screen:
     escalation = Escalation.fit(held.kinds, held.scores, rate)
     calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method, noun)
     notices = [*training.notices, *filter(None, [calibration.shortfall(rate)])]
+    if training.dependence:
+        notices.append(
+            f"Each {noun} resembles the ones before it, for about {training.dependence.reach:,} {noun}s, so "
+            f"whole blocks were held out to set the threshold. {_ORDER_ADVICE[noun]}"
+        )
     if screen and schema.kind in ("tables", "pictures") and len(odd := _oddness(training, held, context)[1]):
         notices.append(
             f"{len(odd):,} training {noun}(s) look far out of place ({training.name_rows(odd)}). Anomalies in the "
@@ -161,9 +173,9 @@ def _hold_out(training: Training, material: Material, *, every_row: bool = False
     values, schema, fields = training.values, training.schema, training.schema.fields
     cross_fit = len(values) <= template.cross_fit_rows or (every_row and template.cross_fit_rows > 0)
     plan, method = training.plan(context, cross_fit=cross_fit, every_row=every_row)
-    folds = [held for held in plan.folds if len(held)] if cross_fit else plan.folds
-    scores, kinds, steps = [], [], len(folds) + cross_fit
-    for done, (held, withheld) in enumerate(zip(folds, plan.withheld or folds, strict=True)):
+    splits = [pair for pair in zip(plan.folds, plan.withheld, strict=True) if len(pair[0]) or not cross_fit]
+    scores, kinds, steps = [], [], len(splits) + cross_fit
+    for done, (held, withheld) in enumerate(splits):
         context.progress("Fitting", done, steps)
         if template.needs_classes:
             _check_classes(training, withheld)
@@ -176,7 +188,7 @@ def _hold_out(training: Training, material: Material, *, every_row: bool = False
     scores.append(material.score(scorer, plan.staples))  # by the shipped fit, so that new copies tie with them
     kinds.append(np.zeros((len(plan.staples), len(fields)), np.uint8))
     context.progress("Fitting", steps, steps)
-    rows = np.concatenate([*folds, plan.staples])
+    rows = np.concatenate([*plan.folds, plan.staples])
     return _HeldOut(scorer, rows, np.concatenate(scores), np.concatenate(kinds), plan.independent, method)
 
 

@@ -6,11 +6,15 @@ from itertools import pairwise
 import numpy as np
 
 from offbeat.arrays import Bools, Floats, Ints
+from offbeat.dependence import Dependence
 from offbeat.kernels.copies import copies
 
 FOLDS, FOLDS_IF_SCARCE, SCARCE = 5, 10, 1000
 ENOUGH, MOST = 20_000, 100_000  # held-out rows: cross-fitting stops at the first, a fold at the second
 STAPLE_SHARE, STAPLE_COUNT = 0.01, 20
+#: A block's least length, in reaches of the dependence. Longer blocks also cover a slower dependence beneath the one
+#: that was measured; shorter ones spread each fold over more of the data.
+BLOCK_REACHES = 20
 
 
 @dataclass(frozen=True)
@@ -20,31 +24,68 @@ class Plan:
     folds: list[Ints]
     staples: Ints
     independent: int
-    withheld: list[Ints] | None = None  # from each fit, if that is more than its fold
+    withheld: list[Ints]  # from each fit: its fold, and the rows that depend on those
 
 
-def plan(values: Floats, groups: Ints | None, random: np.random.Generator, *, cross_fit: bool, every_row: bool) -> Plan:
+def plan(
+    values: Floats,
+    groups: Ints | None,
+    dependence: Dependence | None,
+    random: np.random.Generator,
+    *,
+    cross_fit: bool,
+    every_row: bool,
+) -> Plan:
     """Split rows into folds.
 
     A row whose copy stays in training scores too well, unless fresh rows have copies there too. So
     copies share a fold, except those that chance explains: staples, and rows of common values. If
-    there are `groups`, it is they that share a fold.
+    there are `groups`, it is they that share a fold. Rows with a `dependence` are held out in blocks.
     """
     n = len(values)
     first, rank = copies(values)
     count = np.bincount(first, minlength=n)[first]
     few = (rank == 0).sum() <= 1 / STAPLE_SHARE
     staple = (few | (count > STAPLE_SHARE * n)) & (count >= min(STAPLE_COUNT, n))
-    unit = np.where(staple | _likely_by_chance(values, count), np.arange(n), first) if groups is None else groups
+    leader = np.where(staple | _likely_by_chance(values, count), np.arange(n), first) if groups is None else groups
 
-    units, unit = np.unique(unit, return_inverse=True)
-    position = random.permutation(len(units))[unit]
+    units, unit = np.unique(leader, return_inverse=True)
     k = min(FOLDS_IF_SCARCE if cross_fit and len(units) < SCARCE else FOLDS, len(units))
     k = k if every_row else min(max(k, -(-n // MOST)), len(units))
     taken = (k if every_row else min(k, -(-ENOUGH * k // len(units)))) if cross_fit else 1
-    fold = position % k
+    if dependence is None:
+        fold = random.permutation(len(units))[unit] % k
+        nearby, reach = [], 1
+    else:
+        own, *nearby = _blocks(dependence, k, random)
+        fold, reach = own[leader], dependence.reach
+        nearby.append(own)
+
     folds = [np.flatnonzero((fold == i) & ~staple) for i in range(taken)]
-    return Plan(folds, np.flatnonzero((fold < taken) & staple), len(np.unique(unit[fold < taken])))
+    withheld = [np.flatnonzero((np.array([fold, *nearby]) == i).any(axis=0) & ~staple) for i in range(taken)]
+    independent = max(len(np.unique(unit[fold < taken])) // reach, 1)
+    return Plan(folds, np.flatnonzero((fold < taken) & staple), independent, withheld)
+
+
+def _blocks(dependence: Dependence, k: int, random: np.random.Generator) -> list[Ints]:
+    """Cut each stratum into blocks, and deal those to `k` folds. Fold 0 gets the last block.
+
+    Returns the fold of each row, and of the rows within reach before and after it: a fit goes without those too.
+    """
+    strata = dependence.strata
+    sizes = np.bincount(strata)
+    place = np.empty(len(strata))
+    place[np.argsort(strata, kind="stable")] = np.arange(len(strata)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    place += random.random(len(sizes))[strata]  # so that strata of fewer than k rows do not all go to one fold
+    size = sizes[strata]
+    blocks = k * np.maximum(size // (k * BLOCK_REACHES * dependence.reach), 1)
+    margin = np.minimum(dependence.reach, size // max(k, FOLDS_IF_SCARCE))
+
+    def fold_at(places: Floats) -> Ints:
+        block = np.clip(places * blocks // size, 0, blocks - 1).astype(np.int64)
+        return np.asarray((blocks - 1 - block) % k)
+
+    return [fold_at(place), fold_at(place - margin), fold_at(place + margin)]
 
 
 def by_time(groups: Ints, window: int, *, cross_fit: bool) -> Plan:

@@ -5,6 +5,7 @@ import polars as pl
 
 from offbeat.arrays import Bools, Floats, Ints
 from offbeat.encoders.base import Cells
+from offbeat.encoders.groups import group_labels
 from offbeat.encoders.series import SeriesSchema
 from offbeat.encoders.timeline import Timeline
 
@@ -56,7 +57,7 @@ def incidents(
         .agg(sensors=pl.col("column").head(MOST_SENSORS))
     )
     texts = reasons.group_by("row").agg(reason=pl.col("text").str.join("; "))
-    machine = {"group": cells.table.frame[cells.table.column(schema.group)].gather(first)} if schema.group else {}
+    machine = {"group": group_labels(cells.table, schema.groups).gather(first)} if schema.groups else {}
     frame = pl.DataFrame(
         machine
         | {"start": times.gather(first), "end": times.gather(last), "peak": times.gather(top)}

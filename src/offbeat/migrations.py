@@ -24,6 +24,9 @@ def records(node: Tree, tag: str) -> Iterator[dict[str, Tree]]:
 
 def _from_format_1(model: Tree, arrays: Arrays) -> None:
     """Format 2 lets a series have several group columns."""
+    for schema in records(model, "schema.series"):
+        group = schema.pop("group")
+        schema["groups"] = [group] if group else []
 
 
 #: The step at position n turns format n + 1 into format n + 2.

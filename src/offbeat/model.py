@@ -215,12 +215,13 @@ class Model:
     def tune(self, labelled: Data, label: Label, **options: Any) -> "Model":
         """A new model with the threshold of least cost on labelled rows, or of best F1 without costs.
 
+        It moves no further than the labels give reason to, so they may be reviewed alarms alone.
         It takes the keywords of `evaluate`. The new model's `tuning` has the outcome before and after.
         """
-        from offbeat.evaluation import judging
+        from offbeat.evaluation import tuning  # it builds on this module
 
         evaluation = self.evaluate(labelled, label, **options)
-        return judging.tune(self, evaluation.curve, evaluation.detection.table.notices)
+        return tuning.tune(self, evaluation.curve, evaluation.detection.table.notices)
 
     def calibrate(
         self,

@@ -15,7 +15,7 @@ from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
 from offbeat.kinds import KINDS
 from offbeat.oddness import standing_out
-from offbeat.training import Training, kind_of
+from offbeat.training import Names, Training, kind_of
 
 SHOWN = 10  # the oddest rows are explained even if they are not flagged
 
@@ -29,7 +29,7 @@ def survey(
     ignore: str | Collection[str] = (),
     types: Mapping[str, str] | None = None,
     time: str | bool | None = None,
-    group: str | None = None,
+    group: Names = None,
     seed: int = 0,
     progress: Progress = silent,
     **options: Unpack[ReadOptions],

@@ -11,20 +11,27 @@ import polars as pl
 from offbeat import holdout
 from offbeat.arrays import Floats, Ints
 from offbeat.context import Context, Progress, silent
+from offbeat.dependence import Dependence, comparable, find_dependence, folder_strata, sort_strata
 from offbeat.detectors import Detector, create, named
 from offbeat.encoders.base import Cells
 from offbeat.encoders.classifiers import is_classifier
-from offbeat.encoders.columns import UnscoredColumn, category_keys
+from offbeat.encoders.columns import UnscoredColumn
+from offbeat.encoders.groups import group_keys
 from offbeat.encoders.outputs import OutputSchema
 from offbeat.encoders.pictures import PictureSchema
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
+from offbeat.kernels.resample import resized
 from offbeat.kinds import KINDS, AnySchema
 from offbeat.labels import Classes, Label, Labels
 from offbeat.scorer import Material
 
+#: The name of one column, of several, or of none.
+Names = str | Collection[str] | None
+
 LEAST_ROWS = 5
+THUMBNAIL = 8  # the side at which successive pictures are compared: coarse, so that a slight shift changes little
 
 
 @dataclass(frozen=True)
@@ -45,22 +52,18 @@ class Training:
         cls,
         table: Table,
         *,
-        ignore: str | Collection[str],
+        ignore: Names,
         types: Mapping[str, str] | None,
         label: Label = None,
         normal: object = None,
-        group: str | None = None,
+        group: Names = None,
         time: str | bool | None = None,
         classes: Label = None,
         detector: object = None,
         progress: Progress = silent,
     ) -> "Training":
         """The keywords are those of `offbeat.fit`; `detector` only counts if it is a classifier, or takes outputs."""
-        ignored = (
-            [str(ignore)]
-            if isinstance(ignore, str | int)
-            else [str(name) for name in (() if ignore is None else ignore)]
-        )
+        ignored, group_columns = column_names(ignore), column_names(group)
         kept, notices = np.ones(table.frame.height, bool), list(table.notices)
         if label is not None:
             labels = Labels.read(table, label, normal)
@@ -75,14 +78,12 @@ class Training:
         table, count = table if kept.all() else table.only(kept), int(kept.sum())
         _check_count(count, table)
         groups = None
-        if group is not None and not time:
-            groups = (
-                category_keys(table.frame[table.column(group)]).fill_null("").rank("dense").cast(pl.Int64).to_numpy()
-            )
-            ignored.append(group)
+        if group_columns and not time:
+            groups = _group_codes(table, group_columns)
+            ignored += group_columns
         wanted = {str(name): kind for name, kind in (types or {}).items()}
         kind = "series" if time else kind_of(table, detector)
-        own: dict[str, object] = {"time": time, "group": group} if time else {}
+        own: dict[str, object] = {"time": time, "groups": group_columns} if time else {}
         if kind == "outputs" and is_classifier(detector):
             own = {"classifier": detector}
         schema, cells = KINDS[kind].schema(table, ignored, wanted, progress, **own)
@@ -111,6 +112,24 @@ class Training:
     def keys(self) -> Floats:
         """Rows that are equal where `values` are; for pictures they take a pass over all pixels."""
         return self.schema.keys(self.cells, self.rows)
+
+    @cached_property
+    def dependence(self) -> Dependence | None:
+        """How each item depends on those before it. None if it does not, or if groups or time say what to hold out."""
+        schema, values = self.schema, self.values
+        if self.groups is not None or isinstance(schema, SeriesSchema):
+            return None
+        strata = self.classes.codes[self.rows] if self.classes else np.zeros(len(values), np.int64)
+        if isinstance(schema, PictureSchema):
+            thumbnails = resized(schema.pictures(values), THUMBNAIL, THUMBNAIL)
+            if "folder" in self.table.frame:
+                strata = folder_strata(_group_codes(self.table, ["folder"])[self.rows], strata)
+            return find_dependence(thumbnails.reshape(len(values), -1).astype(float), strata, slow_drift=False)
+        kinds = np.array([field.kind for field in schema.fields])
+        kinds = np.broadcast_to(kinds, values.shape[1])  # a classifier's outputs are all one field
+        numbers, categories = values[:, kinds == "number"], values[:, kinds == "category"]
+        strata = sort_strata(numbers, categories, strata)
+        return find_dependence(comparable(np.hstack([numbers, categories])), strata)
 
     @property
     def photographs(self) -> bool:
@@ -164,7 +183,11 @@ class Training:
         if isinstance(self.schema, SeriesSchema):
             groups = self.cells.line.groups[self.rows]
             return holdout.by_time(groups, self.schema.lengths[-1], cross_fit=cross_fit), f"{method} by time"
-        plan = holdout.plan(self.keys, self.groups, context.random(), cross_fit=cross_fit, every_row=every_row)
+        plan = holdout.plan(
+            self.keys, self.groups, self.dependence, context.random(), cross_fit=cross_fit, every_row=every_row
+        )
+        if self.dependence:
+            return plan, f"{method} by block"
         return plan, method + ("" if self.groups is None else " by group")
 
     def only(self, rows: Ints) -> "Training":
@@ -176,6 +199,19 @@ class Training:
         """Some of `rows` as the input names or counts them."""
         names = [self.table.name(row) for row in self.rows[rows[:most]].tolist()]
         return f"{self.table.noun}{'s' * (len(rows) > 1)} {', '.join(names)}{', ...' * (len(rows) > most)}"
+
+
+def column_names(given: Names) -> list[str]:
+    """Return an option that takes one column's name, several or none as a list without repeats."""
+    if given is None:
+        return []
+    names = [given] if isinstance(given, str | int) else given
+    return list(dict.fromkeys(map(str, names)))
+
+
+def _group_codes(table: Table, columns: list[str]) -> Ints:
+    """Number the distinct combinations of values in `columns`."""
+    return group_keys(table, columns).rank("dense").cast(pl.Int64).to_numpy()
 
 
 def kind_of(table: Table, detector: object) -> str:

@@ -145,7 +145,8 @@ def test_dirty_training_rows_are_named_and_can_be_trimmed():
 def test_groups_keep_the_rate_for_new_customers():
     def customers(seed):
         own = cloud(300, seed=seed).with_row_index("customer")[np.repeat(np.arange(300), 8)]
-        return own.with_columns(own.drop("customer") + cloud(2400, seed=seed + 50) / 20)
+        rows = own.with_columns(own.drop("customer") + cloud(2400, seed=seed + 50) / 20)
+        return rows.sample(fraction=1, shuffle=True, seed=0)
 
     assert alarm_rate(offbeat.fit(customers(0), ignore="customer", false_alarm_rate=0.05), customers(1)) > 0.5
     assert 0.02 < alarm_rate(offbeat.fit(customers(0), group="customer", false_alarm_rate=0.05), customers(1)) < 0.09

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import offbeat
 from offbeat.detectors import Gaussian
-from offbeat.evaluation.metrics import Costs, Curve
+from offbeat.evaluation.metrics import Curve
 
 SCORES = st.one_of(st.integers(-3, 6).map(float), st.sampled_from([0.1, np.nextafter(0.1, 1), 1e300, 0.0]))
 CLASSES = st.tuples(*[st.lists(SCORES, min_size=1, max_size=25)] * 2)
@@ -32,22 +32,17 @@ def test_areas_against_scikit_learn(classes):
         assert low < high
 
 
-@given(CLASSES, st.sampled_from([(None, None), (1, 1), (7, 2), (0, 1), (1, 0)]), st.sampled_from([None, 0.02]))
-def test_the_best_threshold_against_brute_force(classes, costs, prevalence):
-    scores, labels = joined(classes)
-    share = labels.mean()
-    weights = np.where(labels, (prevalence or share) / share, (1 - (prevalence or share)) / (1 - share))
+def test_the_interval_of_auroc_has_the_width_of_a_bootstrap():
+    random, labels = np.random.default_rng(0), np.arange(1500) >= 1200
+    scores = random.normal(size=1500) + labels
+    draws = (np.r_[random.integers(1200, size=1200), random.integers(1200, 1500, 300)] for _ in range(300))
+    bootstrap = np.quantile([metrics.roc_auc_score(labels, scores[draw]) for draw in draws], [0.025, 0.975])
+    assert Curve(scores, labels).auroc()[1] == pytest.approx(bootstrap, abs=0.006)
 
-    def loss(threshold):
-        flagged = scores > threshold
-        if costs[0] is None:
-            return -2 * weights[flagged & labels].sum() / (weights[flagged].sum() + weights[labels].sum())
-        return costs[0] * weights[labels & ~flagged].sum() + costs[1] * weights[flagged & ~labels].sum()
 
-    every = {threshold: loss(threshold) for threshold in [-np.inf, *scores]}
-    best = Curve(scores, labels, Costs(*costs, prevalence)).best_threshold()
-    assert loss(best) == pytest.approx(min(every.values()))
-    assert (scores > best).sum() == min((scores > t).sum() for t in every if every[t] < loss(best) + 1e-9)
+def test_below_ten_anomalies_the_interval_is_that_of_so_many_trials():
+    curve = Curve(np.r_[np.arange(100.0), [59.5, 69.5, 79.5, 89.5, 100]], np.arange(105) >= 100)
+    assert curve.auroc()[1] == pytest.approx(tuple(stats.binomtest(4, 5).proportion_ci(method="wilson")))
 
 
 @pytest.mark.parametrize("anomalies", [5, 40])

@@ -15,6 +15,7 @@ from offbeat.cli.terminal import columns, note, progress
 
 
 @click.group(
+    cls=shared.Commands,
     commands=[
         judging.evaluate,
         judging.tune,

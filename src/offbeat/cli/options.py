@@ -29,8 +29,29 @@ def pairs(_: click.Context, parameter: click.Parameter, given: Iterable[str]) ->
         key, equals, value = text.rpartition("=")
         if not (equals and key):
             raise OffbeatError(f'{parameter.opts[0]} takes NAME=VALUE; got "{text}".')
-        result[key.strip()] = value.strip()
+        key, value = key.strip(), value.strip()
+        if result.setdefault(key, value) != value:
+            raise OffbeatError(
+                f'{parameter.opts[0]} gives "{key}" two values, "{result[key]}" and "{value}". Keep one.'
+            )
     return result
+
+
+class Commands(click.Group):
+    """Refuses an option of one value that is given twice, of which Click would keep only the last."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            own = click.Context(command, parent=ctx, info_name=name)
+            given = command.make_parser(own).parse_args(list(rest))[2]
+            for parameter in dict.fromkeys(given):
+                single = isinstance(parameter, click.Option) and not (parameter.multiple or parameter.is_flag)
+                if single and given.count(parameter) > 1:
+                    raise OffbeatError(f"{parameter.opts[0]} takes one value, and was given more than once. Keep one.")
+        return name, command, rest
 
 
 model_file = click.argument("model_file", metavar="MODEL", type=PATH)
@@ -66,7 +87,12 @@ rate = option(
 )
 series = _together(
     option("--time", metavar="COL", help="The time column, which makes the table a series."),
-    option("--group", metavar="COL", help="Keeps machines' series apart, or holds out a customer's rows together."),
+    option(
+        "--group",
+        multiple=True,
+        metavar="COL",
+        help="Keeps machines' series apart, or holds out a customer's rows together; repeatable.",
+    ),
 )
 classes = option("--classes", metavar="COL", help="The class of each normal row; for sub-folders, folder.")
 costs = _together(

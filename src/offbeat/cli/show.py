@@ -38,7 +38,12 @@ def info_lines(model: Model) -> list[str]:
         "cross-fitting": "cross-fitting, then a final fit on all the data (approximate)",
         "split": "a split; the calibrated fit is the one in this file",
         "recent data": "the fit in this file, on recent normal data",
-    }[method] + {"": "", "group": "; groups were held out whole", "time": "; later stretches were held out"}[by]
+    }[method] + {
+        "": "",
+        "group": "; groups were held out whole",
+        "block": "; the rows depend on those before them, so blocks were held out whole",
+        "time": "; later stretches were held out",
+    }[by]
     asked = "asked" if model.tuning is None else "expected"
     noun = model.calibration.noun
     if held := info["training_rows_held"]:

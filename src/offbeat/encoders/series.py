@@ -12,10 +12,11 @@ from offbeat.arrays import Floats, Ints
 from offbeat.context import Progress
 from offbeat.encoders import rhythms
 from offbeat.encoders.base import Cells, Needs, Values
-from offbeat.encoders.clock import Clock, plain_column
-from offbeat.encoders.columns import WEEKDAYS, Column, Field, UnscoredColumn, category_keys
+from offbeat.encoders.clock import Clock
+from offbeat.encoders.columns import WEEKDAYS, Column, Field, UnscoredColumn
 from offbeat.encoders.dates import DAY
 from offbeat.encoders.features import moments
+from offbeat.encoders.groups import group_keys, missing_groups
 from offbeat.encoders.numbers import UNREADABLE
 from offbeat.encoders.schema import Schema
 from offbeat.encoders.timeline import Tail, Timeline
@@ -37,7 +38,7 @@ class SeriesSchema:
 
     table: Schema
     clock: Clock
-    group: str | None
+    groups: list[str]  # the columns that tell machines apart
     step: float  # the longest time between rows that is usual
     gap: float  # a longer time starts the windows afresh
     lengths: list[int]
@@ -50,22 +51,23 @@ class SeriesSchema:
     @classmethod
     def learn(
         cls, table: Table, ignore: Collection[str], types: Mapping[str, str], progress: Progress, time: str | bool,
-        group: str | None,
+        groups: list[str],
     ) -> tuple["SeriesSchema", Cells]:  # fmt: skip
         """Type the columns, and find the usual step, the windows and the cycles."""
         if table.pictures is not None:
             raise OffbeatError(f"--time needs a table, and {table.source} holds pictures.")
-        clock, group = Clock.learn(table, time), group and table.column(group)
-        roles = {
-            name: role
-            for name, role in ((clock.column, "the time"), (group, "the group"))
-            if name in table.frame.columns
-        }
-        inner, cells = Schema.learn(table, [*ignore, *filter(None, roles)], types, progress)
+        clock = Clock.learn(table, time)
+        groups = list(dict.fromkeys(map(table.column, groups)))
+        roles = dict.fromkeys(groups, "the group")
+        if clock.column in roles:
+            raise OffbeatError(f'"{clock.column}" cannot be both the time and a group.')
+        if clock.column is not None and clock.column in table.frame.columns:
+            roles[clock.column] = "the time"
+        inner, cells = Schema.learn(table, [*ignore, *roles], types, progress)
         inner = replace(
             inner, columns=[UnscoredColumn(c.name, roles[c.name]) if c.name in roles else c for c in inner.columns]
         )
-        schema = cls(inner, clock, group, np.inf, np.inf, [2], False, False, np.empty(0), np.empty(0), {})
+        schema = cls(inner, clock, groups, np.inf, np.inf, [2], False, False, np.empty(0), np.empty(0), {})
         if not len(schema.sensors):
             raise OffbeatError(
                 f"{table.source} has no column of numbers to follow over time. --type overrides a guess."
@@ -92,17 +94,16 @@ class SeriesSchema:
 
     def _check_repeats(self, table: Table, steps: Floats) -> None:
         """Refuse several machines' rows mixed together."""
-        if self.group or not len(steps) or (steps == 0).mean() < 0.3:
+        if not len(steps) or (steps == 0).mean() < 0.3:
             return
-        times = self.clock.cells(table).alias("")
-        for column in table.frame:
-            few = not column.dtype.is_nested() and 1 < column.n_unique() <= len(column) / LEAST_STEPS
-            timely = any(own.name == column.name and own.type in ("time", "timestamp") for own in self.columns)
-            if few and not timely and pl.DataFrame([times, column]).is_unique().mean() > 0.95:  # type: ignore[operator]
-                raise OffbeatError(
-                    f'In {table.source} each time comes once for each value of "{column.name}". '
-                    f'Keep those series apart with --group "{column.name}".'
-                )
+        times = [column.name for column in self.columns if column.type in ("time", "timestamp")]
+        candidates = [name for name in table.frame.columns if name not in (*self.groups, *times)]
+        if missing := missing_groups(table, self.clock.cells(table), self.groups, candidates, LEAST_STEPS):
+            options = " ".join(f'--group "{name}"' for name in (*self.groups, *missing))
+            raise OffbeatError(
+                f"In {table.source} each time comes once for each value of {listing(missing)}. "
+                f"Keep those series apart with {options}."
+            )
 
     def _find_rhythms(self, line: Timeline, usual_stretch: int, longest: int) -> None:
         x, groups = line.series[:, line.places[line.order]].T, line.groups[line.order]
@@ -132,7 +133,7 @@ class SeriesSchema:
     @cached_property
     def names(self) -> list[str]:
         """Of the columns that new data must have."""
-        return [*filter(None, [self.clock.column, self.group]), *self.table.names]
+        return [*filter(None, [self.clock.column]), *self.groups, *self.table.names]
 
     @cached_property
     def sensors(self) -> Ints:
@@ -189,13 +190,10 @@ class SeriesSchema:
     def _in_time(self, cells: Cells, scored: Mapping[str, Tail]) -> Cells:
         table, values = cells.table, cells.values[:]
         times, local = (np.array(one, float) for one in self.clock.read(table, cells.decimal))
-        machines = pl.repeat("", len(times), eager=True)
-        if self.group:
-            given = plain_column(table, self.group).cast(pl.String).fill_null("")
-            machines = given.replace_strict(distinct := given.unique(), category_keys(distinct))
+        machines = group_keys(table, self.groups) if self.groups else pl.repeat("", len(times), eager=True)
         if self.clock.form in ("rows", "times"):
             times = _continued(times, machines, scored, self.clock.form)
-        if self.clock.form == "rows" and not self.group:  # rows that were left out leave a gap
+        if self.clock.form == "rows" and not self.groups:  # rows that were left out leave a gap
             times += 1000 * np.r_[0, np.diff(table.positions) > 1].cumsum()
         before = {name: tail for name in machines.unique() if (tail := scored.get(name) or self.tails.get(name))}
         memory = max(self.lengths[-1], rhythms.USUAL_WINDOW)

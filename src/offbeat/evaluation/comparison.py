@@ -15,14 +15,15 @@ from offbeat.detectors import Detector, Patches, check_settings, taking
 from offbeat.detectors.mapping import PartByPart
 from offbeat.detectors.neural.base import Neural
 from offbeat.errors import OffbeatError
-from offbeat.evaluation.judging import Evaluation, Labelled, evaluate, tune
+from offbeat.evaluation.judging import Evaluation, Labelled, evaluate
 from offbeat.evaluation.metrics import Costs, Curve
+from offbeat.evaluation.tuning import tune
 from offbeat.fitting import fit_training
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
 from offbeat.labels import Label, Labels
 from offbeat.model import Model
-from offbeat.training import Training
+from offbeat.training import Names, Training
 
 MOST_CANDIDATES = 1000
 OPTIMISM = (
@@ -141,7 +142,7 @@ def compare(
     false_alarm_rate: float = 0.01,
     ignore: str | Collection[str] = (),
     types: Mapping[str, str] | None = None,
-    group: str | None = None,
+    group: Names = None,
     time: str | bool | None = None,
     classes: Label = None,
     seed: int = 0,

@@ -1,4 +1,4 @@
-"""A model against labelled rows: `evaluate` and `tune`."""
+"""A model against labelled rows: `evaluate`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.arrays import Bools, Floats, Ints
-from offbeat.calibration import Tuning, amount, percent
+from offbeat.calibration import amount, percent
 from offbeat.context import Progress, silent
 from offbeat.deciding import Rule
 from offbeat.detection import Detection, sentences
@@ -19,6 +19,7 @@ from offbeat.errors import OffbeatError
 from offbeat.evaluation.masks import pixel_auroc
 from offbeat.evaluation.metrics import Costs as Costs
 from offbeat.evaluation.metrics import Curve
+from offbeat.evaluation.tuning import choose_threshold
 from offbeat.incidents import alarm_spans, spans
 from offbeat.io.table import Table
 from offbeat.kinds import AnySchema
@@ -26,7 +27,6 @@ from offbeat.labels import Label, Labels
 from offbeat.model import Model
 
 WORST = 10
-FEW = 20  # anomalies, below which figures are rough
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class Evaluation:
     delay_seconds: float | None = None
     pixel_auroc: float | None  # with masks
     class_accuracy: float | None  # on the normal rows, if the labels name a classifier's classes
+    tuned_threshold: float  # where `tune` would put it
     prevalence: float  # that precision, F1 and cost assume
     by_type: list[dict[str, Any]] = field(repr=False)  # label, rows, caught, recall; if there are several
     worst_misses: list[dict[str, Any]] = field(repr=False)  # row (from 0), name, label, score, p_value, reason
@@ -195,11 +196,12 @@ def evaluate(
         promised_false_alarm_rate=model.promised_rate,
         pixel_auroc=None if masks is None else pixel_auroc(detection, labels.anomalous, masks, progress),
         class_accuracy=accuracy,
+        tuned_threshold=choose_threshold(curve, model.threshold, model.calibration).threshold,
         prevalence=curve.prevalence,
         by_type=by_type.to_dicts() if len(by_type) > 1 else [],
         worst_misses=described(misses),
         worst_false_alarms=described(false_alarms),
-        notices=[*data.table.notices, *data.cells.notices, *filter(None, [unreadable, shift, _scarcity(curve)])],
+        notices=[*data.table.notices, *data.cells.notices, *filter(None, [unreadable, shift, curve.scarcity()])],
         curve=curve,
         detection=detection,
         labels=labels,
@@ -222,44 +224,3 @@ def _by_incident(schema: SeriesSchema, found: Detection, labels: Labels) -> dict
         "delay_rows": float(np.median([first for _, first in caught])) if caught else None,
         "delay_seconds": float(np.median(seconds)) if caught and schema.clock.form in ("dates", "times") else None,
     }
-
-
-def _scarcity(curve: Curve) -> str | None:
-    count = len(curve.anomalies)
-    return (
-        f"With only {count} labelled anomal{'y' if count == 1 else 'ies'}, these figures are rough."
-        if count < FEW
-        else None
-    )
-
-
-def tune(model: Model, curve: Curve, notices: Sequence[str] = ()) -> Model:
-    """A copy of `model` with the threshold that is best on `curve`."""
-    threshold, costs = curve.best_threshold(), curve.costs
-    escalation, lower = model.escalation, min(threshold, model.escalation.floor)
-    threshold = lower if curve.at(lower) == curve.at(threshold) else threshold  # forced alarms stay, if that is free
-    before, after = curve.at(model.threshold), curve.at(threshold)
-    tuning = Tuning(
-        cost_miss=costs.miss,
-        cost_false_alarm=costs.false_alarm,
-        prevalence=costs.prevalence,
-        rows=len(curve.normal) + len(curve.anomalies),
-        anomalies=len(curve.anomalies),
-        before={"threshold": model.threshold, **before},
-        after={"threshold": threshold, **after},
-    )
-    said = [*notices, _scarcity(curve)]
-    if after["recall"] == 0:
-        said.append("At these costs it is cheapest to flag none of the labelled rows.")
-    if threshold > escalation.floor:
-        escalation = replace(escalation, least_unreadable=threshold + max(escalation.span, abs(threshold) / 100))
-        said.append("The labels put the threshold so high that only unreadable values are still sure to be flagged.")
-    rate = model.calibration.rate_above(threshold)
-    return replace(
-        model,
-        escalation=escalation,
-        threshold=threshold,
-        false_alarm_rate=rate,
-        tuning=tuning,
-        notices=list(filter(None, said)),
-    )

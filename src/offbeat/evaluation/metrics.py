@@ -11,6 +11,8 @@ from offbeat.calibration import check_rate
 from offbeat.errors import OffbeatError
 
 Z95 = 1.959964
+FEW = 20  # anomalies, below which figures are rough
+LEAST_FOR_DELONG = 10  # rows of each class; with fewer, DeLong's variance is mostly luck and the interval too narrow
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Curve:
         self.costs = costs or Costs()
         share = len(self.anomalies) / len(scores)
         self.prevalence = self.costs.prevalence or share
-        self._weights = self.prevalence / share, (1 - self.prevalence) / (1 - share)
+        self.weights = self.prevalence / share, (1 - self.prevalence) / (1 - share)
 
     def thresholds(self) -> Floats:
         """Every threshold that can be best, from the highest: one that flags nothing, then one just low
@@ -61,12 +63,15 @@ class Curve:
         highest = max(self.normal[-1], caught[-1])
         return np.asarray(np.r_[highest + 1e-6 * abs(highest), np.minimum(halfway, just_under)[::-1]])
 
-    def outcomes(self, thresholds: Floats) -> dict[str, Floats]:
-        """The confusion matrix and what follows from it, at each of `thresholds`."""
+    def outcomes(self, thresholds: Floats, least_false_alarms: Floats | float = 0) -> dict[str, Floats]:
+        """The confusion matrix and what follows from it, at each of `thresholds`.
+
+        `least_false_alarms` stands in for the count where more are known to occur than were labelled.
+        """
         misses = np.searchsorted(self.anomalies, thresholds, "right").astype(float)
         passed = np.searchsorted(self.normal, thresholds, "right").astype(float)
-        caught, false_alarms = len(self.anomalies) - misses, len(self.normal) - passed
-        hits, lost, wrong = caught * self._weights[0], misses * self._weights[0], false_alarms * self._weights[1]
+        caught, false_alarms = len(self.anomalies) - misses, np.maximum(len(self.normal) - passed, least_false_alarms)
+        hits, lost, wrong = caught * self.weights[0], misses * self.weights[0], false_alarms * self.weights[1]
         result = {
             "true_positives": caught, "false_negatives": misses, "false_positives": false_alarms,
             "true_negatives": passed,
@@ -90,8 +95,19 @@ class Curve:
         loss = outcomes.get("cost", -outcomes["f1"])
         return float(thresholds[np.argmax(loss <= loss.min() + 1e-12 * abs(loss.min()))])
 
+    def scarcity(self) -> str | None:
+        """A warning if there are too few anomalies for firm figures."""
+        count = len(self.anomalies)
+        if count >= FEW:
+            return None
+        return f"With only {count} labelled anomal{'y' if count == 1 else 'ies'}, these figures are rough."
+
     def auroc(self) -> tuple[float, tuple[float, float]]:
-        """The chance that an anomaly outscores a normal row (a tie counts half), and DeLong's 95% interval."""
+        """The chance that an anomaly outscores a normal row (a tie counts half), and a 95% interval.
+
+        The interval is Wilson's, for as many trials as would have DeLong's variance. Where that variance is 0, or a
+        class has under ten rows, the trials are the rows of the smaller class, which gives a wider interval.
+        """
 
         def placements(own: Floats, other: Floats) -> Floats:
             return (np.searchsorted(other, own, "left") + np.searchsorted(other, own, "right")) / (2 * len(other))
@@ -99,17 +115,17 @@ class Curve:
         above, below = placements(self.anomalies, self.normal), placements(self.normal, self.anomalies)
         area, fewer = float(above.mean()), min(len(above), len(below))
         variance = float(above.var() / max(len(above) - 1, 1) + below.var() / max(len(below) - 1, 1))
-        # With a handful of anomalies the variance is mostly luck, and with none out of order it is 0.
-        return area, _interval(area, area * (1 - area) / variance if variance > 0 and fewer >= 10 else fewer)
+        trials = area * (1 - area) / variance if variance > 0 and fewer >= LEAST_FOR_DELONG else fewer
+        return area, wilson_interval(area, trials)
 
     def average_precision(self) -> tuple[float, tuple[float, float]]:
         """Precision averaged over the anomalies, and a 95% interval as for a share of that many (Boyd et al., 2013)."""
         outcomes = self.outcomes(self.thresholds())
         area = min(float(np.diff(outcomes["recall"]) @ outcomes["precision"][1:]), 1.0)
-        return area, _interval(area, len(self.anomalies))
+        return area, wilson_interval(area, len(self.anomalies))
 
 
-def _interval(share: float, n: float) -> tuple[float, float]:
+def wilson_interval(share: float, n: float) -> tuple[float, float]:
     """Wilson's 95% interval for a share that is as certain as if it came from `n` trials."""
     pull = Z95**2 / n
     middle, half = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)

@@ -1,6 +1,6 @@
 """A uniform sample, in one pass, of a table that may not fit in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +15,14 @@ STRETCHES, MACHINE_STRETCH = 16, 1000  # in a sample of a series; the most rows 
 
 
 def _run_draws(
-    table: Table, size: int, group: str | None, runs: dict[object, tuple[int, Floats]], random: np.random.Generator
+    table: Table, size: int, groups: Sequence[str], runs: dict[object, tuple[int, Floats]], random: np.random.Generator
 ) -> Floats:
     """Runs are counted machine by machine; `runs` has each one's rows and draws so far."""
     drawn = np.empty(table.frame.height)
-    names = table.frame[table.column(group)] if group else pl.repeat(0, len(drawn), eager=True)
-    for (name,), own in pl.DataFrame({"name": names}).with_row_index().group_by("name", maintain_order=True):
-        count, draws = runs.get(name, (0, random.random(1) * (1e-9 if group else 1)))  # no machine goes without
+    keys = [table.frame[table.column(name)] for name in groups] or [pl.repeat(0, len(drawn), eager=True)]
+    machines = pl.DataFrame({str(position): key for position, key in enumerate(keys)})
+    for name, own in machines.with_row_index().group_by(machines.columns, maintain_order=True):
+        count, draws = runs.get(name, (0, random.random(1) * (1e-9 if groups else 1)))  # no machine goes without
         places = (count + np.arange(len(own))) // size
         runs[name] = count + len(own), np.r_[draws, random.random(places[-1] + 1 - len(draws))]
         drawn[own["index"].to_numpy()] = runs[name][1][places]
@@ -29,7 +30,7 @@ def _run_draws(
 
 
 def sampled(
-    batches: Iterable[Table], random: np.random.Generator, *, stretches: bool, group: str | None = None
+    batches: Iterable[Table], random: np.random.Generator, *, stretches: bool, groups: Sequence[str] = ()
 ) -> Table:
     """All the rows, or if they are too many, as many as fit; with `stretches`, in runs that stay together.
 
@@ -49,10 +50,10 @@ def sampled(
     for table in batches:
         most = most or max(MOST_CELLS // table.frame.width, LEAST_ROWS)
         size, rows = (
-            size or (min(most // STRETCHES, MACHINE_STRETCH if group else most) if stretches else 1),
+            size or (min(most // STRETCHES, MACHINE_STRETCH if groups else most) if stretches else 1),
             np.arange(seen, seen + table.frame.height),
         )
-        drawn = _run_draws(table, size, group, runs, random) if stretches else random.random(len(rows))
+        drawn = _run_draws(table, size, groups, runs, random) if stretches else random.random(len(rows))
         parts.append(table if bar == 1 else table.only(drawn < bar))
         draws.append(drawn[drawn < bar])
         seen += len(rows)
