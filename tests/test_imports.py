@@ -8,7 +8,7 @@ import offbeat
 
 ROOT = Path(offbeat.__file__).parent
 #: From the bottom. The modules that are not named here form the model, between the detectors and evaluation.
-BELOW = ["arrays errors context", "kernels", "io", "storage migrations", "encoders detectors"]
+BELOW = ["arrays errors context forking validation", "kernels", "io", "storage migrations", "encoders detectors"]
 ABOVE = ["evaluation", "report", "serve cluster sklearn", "cli __main__"]
 LEVELS = {name: i - len(BELOW) for i, names in enumerate([*BELOW, "", *ABOVE]) for name in names.split()}
 #: Methods of `Model` that are there for convenience, and import what is above them when they are called.

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from offbeat import forking as forking  # it must see every fork from now on
 from offbeat.errors import MissingColumnError, ModelFileError, OffbeatError
 
 if TYPE_CHECKING:
@@ -28,10 +29,11 @@ _HOMES = {
     "compare": "evaluation.comparison",
     "reproduce": "evaluation.one_class",
 }
+_SUBPACKAGES = ("cluster", "detectors", "report", "serve", "sklearn")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("detectors", "report"):
+    if name in _SUBPACKAGES:
         return import_module(f"offbeat.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'offbeat' has no attribute {name!r}")
@@ -39,4 +41,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "detectors", "report"]
+    """Those that need an extra are left out: tools that look at every name would fail on them."""
+    return [*__all__, "__version__", "detectors", "report", "sklearn"]

@@ -22,6 +22,11 @@ MOST_EXAMPLES = 50_000
 GROUP_SIZE, MOST_GROUPS = 8, 2000
 
 
+def group_size(items: int) -> int:
+    """Return how many similar items make one average, when training has that many in all."""
+    return min(GROUP_SIZE, max(items // 4, 2))
+
+
 @stored("examples")
 @dataclass
 class Examples:
@@ -44,7 +49,7 @@ class Examples:
         view = View.unskewed(x, scorer.features.zeros)
         z = view(x)
         seeds = z[: max(len(z) // GROUP_SIZE, min(len(z) // 2, 200))]
-        _, found = Index(z, min(GROUP_SIZE, max(len(z) // 4, 2))).query(seeds)
+        _, found = Index(z, group_size(len(z))).query(seeds)
         return cls(np.array([x[members].mean(axis=0) for members in found]), view, profile)
 
 

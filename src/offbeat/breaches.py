@@ -11,6 +11,7 @@ from offbeat.arrays import Bools, Floats, Ints
 from offbeat.encoders.columns import Field
 from offbeat.encoders.features import moments
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_indexes, require_shapes
 
 Kinds = NDArray[np.uint8]  # a `Breach` for each row and field
 
@@ -64,6 +65,17 @@ class Limits:
         ]
         deviation = np.where(numbers, deviation, np.inf)
         return cls(low, high, deviation, constant & numbers, np.asarray(np.isnan(values).any(axis=0)), closed, seen)
+
+    def validate_for(self, fields: list[Field]) -> None:
+        """Check that there is an entry for each of the `fields`, and for each of their categories."""
+        each = (len(fields),)
+        require_shapes(self, low=each, high=each, deviation=each, constant=each, ever_empty=each)
+        require_finite(self, "low", "high")
+        require((self.deviation > 0).all(), '"deviation"')
+        require_indexes(self, "closed", len(fields))
+        require(all(fields[j].labels for j in self.closed), 'the indexes "closed"')
+        codes = [(len(fields[j].labels) + 1,) for j in self.closed]
+        require([seen.shape for seen in self.seen] == codes, 'the shape of "seen"')
 
     def check(self, values: Floats) -> Kinds:
         """The breach, if any, in each cell."""
@@ -173,6 +185,12 @@ class Escalation:
             if not counts.any() or kind == Breach.UNREADABLE:
                 levels[kind, counts == 0] = 2
         return cls(levels, float(scores.max()), float(np.ptp(scores)) or max(abs(float(scores[0])), 1.0))
+
+    def validate(self) -> None:
+        """Check that there is a level for each kind of breach, and a scale for the lifted scores."""
+        require_shapes(self, levels=(len(Breach), None))
+        require(self.levels.max() <= 2 and self.span > 0, '"levels" and "span"')
+        require(not np.isnan([self.ceiling, self.least_unreadable]).any(), '"ceiling"')
 
     def forcing(self, kinds: Kinds) -> Kinds:
         """The level of each cell's breach."""

@@ -9,6 +9,20 @@ import numpy as np
 from offbeat.arrays import Bools, Floats, Ints
 from offbeat.errors import OffbeatError
 from offbeat.storage import stored
+from offbeat.validation import require, require_shapes
+
+#: A calibration's `method` is one of these, and after " by " may say what was held out whole.
+METHODS = {
+    "cross-fitting": "cross-fitting, then a final fit on all the data (approximate)",
+    "split": "a split; the calibrated fit is the one in this file",
+    "recent data": "the fit in this file, on recent normal data",
+}
+HELD_OUT = {
+    "": "",
+    "group": "; groups were held out whole",
+    "block": "; the items depend on those before them, so blocks were held out whole",
+    "time": "; later stretches were held out",
+}
 
 
 def check_rate(rate: float, name: str = "The false-alarm rate", below: float = 1) -> float:
@@ -50,6 +64,18 @@ class Calibration:
     def of(cls, scores: Floats, independent: int, method: str, noun: str = "row") -> "Calibration":
         """Scores are nudged up, so that rounding cannot break a tie towards an alarm."""
         return cls(np.sort(scores + 1e-9 * np.abs(scores)), independent, method, noun)
+
+    def validate(self) -> None:
+        """Check that there are scores, in order."""
+        require_shapes(self, scores=(None,))
+        require((self.scores[1:] >= self.scores[:-1]).all() and self.independent > 0, 'the held-out "scores"')
+        method, _, held_out = self.method.partition(" by ")
+        require(method in METHODS and held_out in HELD_OUT, '"method"')
+
+    def describe(self) -> str:
+        """How the scores were got, in words."""
+        method, _, held_out = self.method.partition(" by ")
+        return METHODS[method] + HELD_OUT[held_out]
 
     def p_values(self, scores: Floats) -> Floats:
         """(1 + held-out scores at least as high) / (n + 1)."""

@@ -34,7 +34,10 @@ def needing(extra: str, subject: str) -> Iterator[None]:
         what, modules = EXTRAS[extra]
         if str(error.name).partition(".")[0] not in modules:
             raise
-        raise OffbeatError(f'{subject} needs {what}. Install it with: pip install "offbeat[{extra}]"') from None
+        raise OffbeatError(  # Offbeat is not on PyPI, so its name alone would find a stranger's package or none
+            f'{subject} needs {what}. In a clone of Offbeat, run: pip install ".[{extra}]"; '
+            f'or with the URL of its repository: pip install "offbeat[{extra}] @ git+URL"'
+        ) from None
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

@@ -13,6 +13,7 @@ from offbeat.context import Context, Progress, silent
 from offbeat.detectors import Detector, Samples
 from offbeat.errors import OffbeatError, listing
 from offbeat.fingerprints import Fingerprints
+from offbeat.forking import claim_polars
 from offbeat.io.read import Data, joined, read_batches, read_table
 from offbeat.io.sampling import sampled
 from offbeat.io.table import ReadOptions
@@ -74,6 +75,7 @@ def fit(
     >>> fit(rows).detect([[0.1, 0.2], [0.1, 9.0]])["is_anomaly"].to_list()
     [False, True]
     """
+    claim_polars()
     rate, share = check_rate(false_alarm_rate), trim and check_rate(trim, "The share to trim", below=0.5)
     if not isinstance(time, str | bool | None):
         raise OffbeatError('time= takes the name of a column, such as "column_1" in an array, or True.')

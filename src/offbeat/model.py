@@ -1,6 +1,6 @@
 """A fitted model: it scores, decides and explains, and never changes while it does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from offbeat import storage
+from offbeat import disclosure, storage
 from offbeat.arrays import Floats, Ints, Singles
 from offbeat.batching import examine_batches
 from offbeat.breaches import Breach, Escalation
 from offbeat.calibration import Calibration, Tuning, check_rate, percent
+from offbeat.consistency import validate_parts
 from offbeat.context import Progress, silent
 from offbeat.deciding import Rule
 from offbeat.detection import Detection, Frame, lowest_cut
@@ -21,6 +22,7 @@ from offbeat.encoders.base import Cells
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError
 from offbeat.fingerprints import Fingerprints
+from offbeat.forking import claim_polars
 from offbeat.io.memory import is_dask
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions, Table
@@ -30,6 +32,7 @@ from offbeat.labels import Label
 from offbeat.scorer import Scored, Scorer
 from offbeat.stream import Stream
 from offbeat.training import LEAST_ROWS
+from offbeat.validation import require, require_shapes
 
 if TYPE_CHECKING:
     from offbeat.evaluation.judging import Evaluation
@@ -61,6 +64,15 @@ class Model:
             f"false-alarm rate {self.false_alarm_rate:g}>"
         )
 
+    def validate(self) -> None:
+        """Check that the parts fit together. It runs on loading, and before saving."""
+        validate_parts(self.schema, self.scorer, self.limits, self.examples)
+        require_shapes(self.escalation, levels=(len(Breach), len(self.schema.fields)))
+        require(0 < self.false_alarm_rate < 1 and not np.isnan(self.threshold), "the threshold")
+        require(self.schema.kind != "outputs" or self.classes == getattr(self.schema, "labels", None), '"classes"')
+        require(len({type(name) for name in self.classes}) <= 1, '"classes"')
+        require(all(isinstance(name, str | int | float) for name in self.classes), '"classes"')
+
     @property
     def detector(self) -> Detector:
         """The fitted detector, which takes encoded arrays."""
@@ -73,11 +85,16 @@ class Model:
 
     def read(self, data: Data, **options: Unpack[ReadOptions]) -> Table:
         """Read data once, to pass it to several methods."""
+        claim_polars()
         return read_table(data, self.schema.names, **options)
 
     def score(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Floats:
         """The anomaly score of each row; higher is more anomalous."""
-        return self.assess(self.schema.read(self.read(data, **options)), progress).scores
+        numbers_only = self.schema.kind != "series" and all(field.kind == "number" for field in self.schema.fields)
+        if not (numbers_only and _is_numeric(data)):  # those need none of Polars' threads, and so work after a fork
+            claim_polars()
+        table = read_table(data, self.schema.names, **options)
+        return self.assess(self.schema.read(table), progress).scores
 
     def detect(
         self,
@@ -155,6 +172,7 @@ class Model:
         **options: Unpack[ReadOptions],
     ) -> Iterator[Detection]:
         """`examine` on files or a pipe of any size, a batch at a time. `fdr` takes two passes over files."""
+        claim_polars()
         return examine_batches(self, data, Rule.of(self, false_alarm_rate, fdr), progress, **options)
 
     def stream(self, false_alarm_rate: float | None = None) -> Stream:
@@ -290,6 +308,14 @@ class Model:
         above = self.threshold <= self.escalation.floor or self.tuning is None or kind == Breach.UNREADABLE
         return above and bool(self.escalation.levels[kind].any())
 
+    def _holdings(self) -> list[str]:
+        noun = self.calibration.noun
+        return [
+            *disclosure.of_items(self.schema, self.scorer, self.examples, self.training_rows, noun),
+            *disclosure.of_columns(self.schema),
+            *disclosure.of_training(self.fingerprints, self.calibration, len(self.classes), len(self.notices), noun),
+        ]
+
     def info(self) -> dict[str, Any]:
         """What the model holds, as plain data."""
         rate = self.false_alarm_rate
@@ -303,6 +329,7 @@ class Model:
             "training_rows": self.training_rows,
             "training_rows_held": len(self.detector.kept_rows()) or len(getattr(self.scorer.features, "examples", ())),
             "group_averages_held": 0 if self.examples.averages is None else len(self.examples.averages),
+            "holds": self._holdings(),
             "false_alarm_rate": rate,
             "promised_rate": self.promised_rate,
             "rate_interval_90": list(self.calibration.interval(rate)),
@@ -317,8 +344,17 @@ class Model:
         }
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to one file, whole or not at all."""
+        """Write the model to one file, whole or not at all.
+
+        Raises `OffbeatError` if `load` would refuse the file, or if its name promises another format, such as ONNX.
+        """
         storage.save(self, path)
+
+
+def _is_numeric(data: Data) -> bool:
+    """Whether it is a NumPy array or a pandas frame of plain numbers."""
+    dtypes = [data.dtype] if isinstance(data, np.ndarray) else getattr(data, "dtypes", [None])
+    return isinstance(dtypes, Iterable) and all(isinstance(one, np.dtype) and one.kind in "fiu" for one in dtypes)
 
 
 def load(path: str | PathLike[str]) -> Model:

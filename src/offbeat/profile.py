@@ -7,6 +7,7 @@ import numpy as np
 from offbeat.arrays import Floats
 from offbeat.encoders.columns import Field
 from offbeat.storage import stored
+from offbeat.validation import require, require_shapes
 
 LEVELS = (0.01, 0.25, 0.5, 0.75, 0.99)
 
@@ -33,3 +34,9 @@ class Profile:
             for field, codes in zip(fields, values.T, strict=True)
         ]
         return cls(quantiles, np.isnan(values).mean(axis=0), shares)
+
+    def validate_for(self, fields: list[Field]) -> None:
+        """Check that there is an entry for each of the `fields`, and for each of their labels."""
+        require_shapes(self, quantiles=(len(fields), len(LEVELS)), empty=(len(fields),))
+        counts = [(len(field.labels) + 1 if field.kind in ("category", "weekday") else 0,) for field in fields]
+        require([shares.shape for shares in self.shares] == counts, 'the shape of "shares"')

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.arrays import Details, Floats, Ints, Singles
+from offbeat.attribution import GROUP_SIZE, group_size
 from offbeat.breaches import Breach, PixelLimits
 from offbeat.context import Context, Progress
 from offbeat.detectors.base import Reconstructs
@@ -17,7 +18,7 @@ from offbeat.scorer import Scorer
 from offbeat.storage import stored
 
 REGIONS = ("top left", "top", "top right", "left", "centre", "right", "bottom left", "bottom", "bottom right")
-GROUP_SIZE, MOST_GROUPS, MOST_VALUES = 8, 200, 600_000
+MOST_GROUPS, MOST_VALUES = 200, 600_000
 SUSPECTS, MOST_NAMED = 3, 2
 MINOR = 0.5  # a region is not named if it explains less than this share of what the first one does
 
@@ -42,7 +43,7 @@ class Lookalikes:
             return cls(None)
         x = scorer.features.encode(values[context.random().permutation(len(values))[: GROUP_SIZE * MOST_GROUPS]])
         seeds = x[: min(max(len(x) // 4, 1), MOST_GROUPS, MOST_VALUES // x[0].size)]
-        groups = np.argsort(_distances(seeds, x), axis=1)[:, : min(GROUP_SIZE, max(len(x) // 4, 2))]
+        groups = np.argsort(_distances(seeds, x), axis=1)[:, : group_size(len(x))]
         return cls(np.array([x[members].mean(axis=0) for members in groups]))
 
 

@@ -11,6 +11,7 @@ from offbeat.context import Context, Progress, silent
 from offbeat.detection import Detection, Frame, lowest_cut
 from offbeat.detectors import named
 from offbeat.errors import OffbeatError
+from offbeat.forking import claim_polars
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
 from offbeat.kinds import KINDS
@@ -35,6 +36,7 @@ def survey(
     **options: Unpack[ReadOptions],
 ) -> Detection:
     """`scan`, with the reasons as data and any notices."""
+    claim_polars()
     if top is not None and (not isinstance(top, Integral) or top < 1):
         raise OffbeatError(f"--top takes a whole number from 1; got {top!r}.")
     table, context = read_table(data, **options), Context(seed=seed, progress=progress)

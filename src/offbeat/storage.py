@@ -1,8 +1,8 @@
 """The model file: one zip of `manifest.json` and `arrays.safetensors`. Loading runs no code.
 
 Any dataclass marked `@stored` is saved field by field, so fitted parts need no saving code of their
-own. Tags and field names are the format: changing one needs a step in `migrations`. A class may have a method
-`validate`, which calls `require` on its shapes and indexes; it runs on loading and before saving.
+own. Tags and field names are the format: changing one needs a step in `migrations`. Each record is checked
+against its annotations and by its own method `validate`, on loading and before saving.
 """
 
 import dataclasses
@@ -25,10 +25,18 @@ import safetensors.numpy
 from offbeat import __version__, migrations
 from offbeat.errors import ModelFileError, OffbeatError
 from offbeat.io.atomic import replacing
+from offbeat.validation import InconsistentError, validate
+from offbeat.validation import require as require
 
 FORMAT = "offbeat-model"
 VERSION = len(migrations.STEPS) + 1
 MOST_BYTES, MOST_TEXT = 4 << 30, 256 << 20  # unpacked: the whole, and the manifest
+
+OTHER_FORMATS = {
+    ".onnx", ".pmml", ".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".hdf5", ".keras", ".pb", ".tflite", ".mlmodel",
+    ".pkl", ".pickle", ".joblib", ".skops", ".npy", ".npz", ".gz", ".json", ".jsonl", ".yaml", ".yml", ".xml",
+    ".csv", ".tsv", ".parquet", ".xlsx", ".html",
+}  # fmt: skip
 
 T = TypeVar("T")
 _classes: dict[str, Any] = {}
@@ -43,16 +51,6 @@ def stored(tag: str) -> Callable[[type[T]], type[T]]:
         return cls
 
     return register
-
-
-class InconsistentError(ValueError):
-    """The fields of a stored record do not fit together."""
-
-
-def require(condition: object, what: str) -> None:
-    """Raise `InconsistentError` unless `condition` holds. `what` names the part that is checked."""
-    if not condition:
-        raise InconsistentError(what)
 
 
 def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
@@ -89,15 +87,20 @@ def _unpack(node: Any, arrays: dict[str, Any]) -> Any:
     if "mapping" in node:
         return {key: _unpack(item, arrays) for key, item in dict(node["mapping"]).items()}
     if "array" in node:
-        return arrays[node["array"]]
+        return arrays.pop(node["array"])  # once, or a small file could stand for a huge model
     if node["type"] not in _classes:
         raise ModelFileError(f"holds a {node['type']!r}, which this version does not know. Upgrade Offbeat.")
     value = object.__new__(_classes[node["type"]])
     for field in dataclasses.fields(value):
         saved = field.name in node["fields"]
         object.__setattr__(value, field.name, _unpack(node["fields"][field.name], arrays) if saved else _default(field))
-    if hasattr(value, "validate"):
-        value.validate()
+    if unknown := node["fields"].keys() - {field.name for field in dataclasses.fields(value)}:
+        raise ModelFileError(f"has a field {min(unknown)!r}, which this version does not know. Upgrade Offbeat.")
+    try:
+        validate(value)
+    except (InconsistentError, OffbeatError) as error:
+        where = f"in {node['type']!r}: {str(error).rstrip('.')}"
+        raise ModelFileError(f"is damaged: its parts do not fit together ({where}). Fit a new model.") from error
     return value
 
 
@@ -105,7 +108,8 @@ def _default(field: dataclasses.Field[Any]) -> Any:
     """Return the value of a field that was added after the file was saved."""
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory()
-    require(field.default is not dataclasses.MISSING, f'the field "{field.name}"')
+    if field.default is dataclasses.MISSING:
+        raise KeyError(field.name)
     return field.default
 
 
@@ -121,9 +125,23 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
         return file.read(archive.getinfo(name).file_size)
 
 
+def check_name(path: Path) -> None:
+    """Refuse a name for a model file that makes other programs, and people, expect another format."""
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise OffbeatError(
+            f"Cannot write {path}: a model is saved in Offbeat's own format, not as {path.suffix}. "
+            f"Name it {path.with_suffix('.offbeat').name}."
+        )
+
+
 def save(value: object, path: str | PathLike[str]) -> None:
-    """Write `value` whole, or leave `path` as it was."""
+    """Write `value` whole, or leave `path` as it was. What `load` would refuse is refused here."""
+    check_name(Path(path))
     content = to_bytes(value)
+    try:
+        from_bytes(content, type(value))
+    except ModelFileError as error:
+        raise OffbeatError(f"Did not write {path}, as it could not be opened again. {error}") from error
     with replacing(Path(path)) as file:
         file.write(content)
 
@@ -194,7 +212,7 @@ def _load(opened: Callable[[], IO[bytes]], path: object, expected: type[T]) -> T
         raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
     except (
         zipfile.BadZipFile, zlib.error, lzma.LZMAError, safetensors.SafetensorError,
-        EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError, OverflowError,
+        ArithmeticError, AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError,
     ) as error:  # fmt: skip
         raise ModelFileError(damaged) from error
     if not isinstance(value, expected):

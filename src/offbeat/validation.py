@@ -43,10 +43,15 @@ def require_indexes(record: object, name: str, length: int) -> None:
 
 
 def validate(record: Any) -> None:
-    """Check each field of a dataclass against its annotation, and then run the record's own `validate`, if any."""
-    annotations = _annotations(type(record))
-    for field in dataclasses.fields(record):
-        require(_conforms(getattr(record, field.name), annotations[field.name]), f'the type of "{field.name}"')
+    """Check each field of a dataclass against its annotation, and then run the record's own `validate`, if any.
+
+    The annotations of users' own detectors are not taken so strictly.
+    """
+    if type(record).__module__.startswith("offbeat."):
+        cls: type = type(record)
+        annotations = _annotations(cls)
+        for field in dataclasses.fields(record):
+            require(_conforms(getattr(record, field.name), annotations[field.name]), f'the type of "{field.name}"')
     if hasattr(record, "validate"):
         record.validate()
 
@@ -76,4 +81,6 @@ def _conforms(value: Any, annotation: Any) -> bool:
         return isinstance(value, float) or (type(value) is int and abs(value) < 2**63)
     if annotation is int:
         return type(value) is int
+    if typing.Protocol in getattr(annotation, "__bases__", ()):  # its owner checks which record it is
+        return dataclasses.is_dataclass(value)
     return isinstance(value, annotation)

@@ -44,7 +44,7 @@ def test_fit_detect_info(run, tmp_path):
     scores = offbeat.load(tmp_path / "own.offbeat").score(tmp_path / "new.csv")
     assert written["anomaly_score"].cast(pl.Float64).to_numpy() == pytest.approx(scores, rel=1e-12)
 
-    assert re.search(r"Holds training rows +yes, 600", run("info own.offbeat").stdout)
+    assert re.search(r"the file holds:\n +- 600 training rows", run("info own.offbeat").stdout)
     info = json.loads(run("info own.offbeat --json").stdout)
     assert (info["settings"], info["false_alarm_rate"]) == ({"n_neighbors": 3}, 0.05)
     assert info["rate_interval_90"][0] < 0.05 < info["rate_interval_90"][1]
@@ -70,7 +70,7 @@ def test_a_closed_pipe_ends_quietly(run, tmp_path):
     ("line", "message"),
     [
         ("detect m.offbeat new.csv -o new.csv", "is an input"),
-        ("fit new.csv -o ./new.csv", "is an input"),
+        ("calibrate m.offbeat new.csv -o ./m.offbeat", "is an input"),
         ("detect m.offbeat new.csv -o out.doc", "which format"),
         ("detect m.offbeat new.csv -o absent/out.csv", "does not exist"),
         ("detect new.csv m.offbeat", "not an Offbeat model"),

@@ -24,7 +24,7 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 def pairs(_: click.Context, parameter: click.Parameter, given: Iterable[str]) -> dict[str, str]:
     """KEY=VALUE arguments as a dictionary."""
-    result = {}
+    result: dict[str, str] = {}
     for text in given:
         key, equals, value = text.rpartition("=")
         if not (equals and key):
@@ -66,7 +66,24 @@ report = option("--report", type=PATH, metavar="PAGE.html", help="Also write a s
 
 
 def model_output(*, required: bool) -> Callable[[F], F]:
-    return option("--output", "-o", type=PATH, required=required, metavar="MODEL", help="The model file to write.")
+    """The option that names a new model file."""
+
+    def checked(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+        from offbeat.storage import check_name
+
+        if path is not None:
+            check_name(path)
+        return path
+
+    return option(
+        "--output",
+        "-o",
+        type=PATH,
+        required=required,
+        callback=checked,
+        metavar="MODEL",
+        help="The model file to write.",
+    )
 
 
 # The options below arrive as the library's own keywords.

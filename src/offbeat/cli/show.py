@@ -33,24 +33,7 @@ def info_lines(model: Model) -> list[str]:
     info = model.info()
     settings = ", ".join(f"{key}={value}" for key, value in info["settings"].items())
     low, high = info["rate_interval_90"]
-    method, _, by = info["calibration"].partition(" by ")
-    how = {
-        "cross-fitting": "cross-fitting, then a final fit on all the data (approximate)",
-        "split": "a split; the calibrated fit is the one in this file",
-        "recent data": "the fit in this file, on recent normal data",
-    }[method] + {
-        "": "",
-        "group": "; groups were held out whole",
-        "block": "; the rows depend on those before them, so blocks were held out whole",
-        "time": "; later stretches were held out",
-    }[by]
     asked = "asked" if model.tuning is None else "expected"
-    noun = model.calibration.noun
-    if held := info["training_rows_held"]:
-        rows = f"yes, {held:,} {noun}s or parts, which can be recovered wholly or in outline: guard it like the data"
-    else:
-        summaries = "ranges, category names" if info["columns"] else "the pixels' range"
-        rows = f"no; it holds {summaries} and {info['group_averages_held']:,} averages of small groups of {noun}s"
     facts = [
         ("Detector", f"{info['detector']} ({settings})"),
         ("Trained on", f"{info['training_rows']:,} {info['data']}, seed {info['seed']}"),
@@ -58,16 +41,16 @@ def info_lines(model: Model) -> list[str]:
         *[("Classes", listing(map(str, model.classes), 20))] * bool(model.classes),
         ("False-alarm rate", f"{percent(info['false_alarm_rate'])} {asked}"),
         ("Threshold", f"{info['threshold']:.6g}, {info['threshold_origin']}"),
-        ("Calibration", f"{info['held_out_rows']:,} held-out scores, by {how}"),
+        ("Calibration", f"{info['held_out_rows']:,} held-out scores, by {model.calibration.describe()}"),
         (
             "Uncertainty",
             f"on data like the training data the rate is {percent(low)} to {percent(high)} (90% interval)",
         ),
         ("Forced alarms", ", ".join(info["forced_alarms"]) or "none"),
-        (f"Holds training {noun}s", rows),
     ]
     notes = [f"Note: {notice}" for notice in info["notices"]]
-    return [*columns(facts, indent=""), "", *column_lines(model), *notes]
+    holds = ["Of the training data, the file holds:", *(f"  - {one}" for one in info["holds"])]
+    return [*columns(facts, indent=""), "", *holds, "", *column_lines(model), *notes]
 
 
 def _incident_lines(top: list[dict[str, Any]], count: int) -> list[str]:

@@ -15,6 +15,7 @@ from offbeat.kernels.copies import copies
 from offbeat.kernels.neighbours import Index
 from offbeat.kernels.residual import MOST_NEIGHBOURS, least_city_block, local_residual, whitened_length
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_indexes, require_shapes
 
 RIDGE = 0.2
 SCALE_ROWS = 2000  # training rows on which the measures' usual sizes are found
@@ -134,6 +135,18 @@ class Auto(Detector):
         scaled = np.minimum(self._measures(x, self.repeated) * self.weights, 1e150)
         scaled[:, :2] = np.arcsinh(scaled[:, :2])  # by range, a long tail's next record would drown all else
         return np.asarray(np.sqrt(np.einsum("ij,ij->i", scaled, scaled)))
+
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, rows=(None, self.shape[0]))
+        require_indexes(self, "graded", self.shape[0])
+        n, graded = len(self.rows), len(self.graded)
+        require_shapes(
+            self, repeated=(n,), spacing=(2, n), centre=(graded,), whitening=(graded, graded), weights=(MEASURES,)
+        )
+        require([view.origin.size for view in self.views] == 2 * self.shape, '"views"')
+        require_finite(self, "rows", "spacing", "centre", "whitening", "weights")
+        require((self.spacing > 0).all(), '"spacing"')
 
     def kept_rows(self) -> Floats:
         return self.rows

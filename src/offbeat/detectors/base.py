@@ -15,9 +15,12 @@ from numpy.typing import ArrayLike, NDArray
 from offbeat.arrays import Details, Floats, Ints
 from offbeat.context import Context
 from offbeat.errors import OffbeatError, choices
+from offbeat.forking import claim_torch
 from offbeat.kernels.checks import all_below
+from offbeat.validation import require
 
 T = TypeVar("T")
+LONGEST_SIDE = 2_000_000  # of an item in a model file: 20,000 columns of categories make a million features
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,7 @@ class Detector(ABC):
     most_values: ClassVar[int] = 3 * 32 * 32  # a model shrinks pictures to this many pixels x channels
     #: Up to this many training rows, scores keep their scale between fits well enough to cross-fit.
     cross_fit_rows: ClassVar[float] = math.inf
+    kept_as: ClassVar[str] = "from which all that is scored of them can be recovered"  # describes `kept_rows`
     keeps_typical_rows: ClassVar[bool] = False  # `kept_rows` is all training rows, or a fair sample
 
     shape: list[int] = fitted()  # of one item: [columns] or [height, width, channels]
@@ -156,6 +160,7 @@ class Detector(ABC):
 
     def describe(self, x: ArrayLike | Described) -> Described:
         """The part of fitting and scoring that learns nothing, so that several fits can share it."""
+        claim_torch()
         if isinstance(x, Described):
             return x
         items = _checked(x)
@@ -204,9 +209,22 @@ class Detector(ABC):
         """A row of numbers for each item; by default a picture's pixels. It may use settings, but nothing fitted."""
         return items.reshape(len(items), -1).astype(float, copy=False)
 
+    def validate(self) -> None:
+        """Check the fitted state, on loading and before saving. Subclasses add the shapes of their own arrays."""
+        require(len(self.shape) in (1, 3) and all(0 < side <= LONGEST_SIDE for side in self.shape), '"shape"')
+        require(self.accepts("pictures") if self.on_pictures else self.takes != ("pictures",), '"shape"')
+        for name, value in self.settings().items():
+            require(self.declared()[name].convert(name, value) == value, f'the setting "{name}"')
+
     def kept_rows(self) -> Floats:
         """The training rows that the fitted detector holds, if any."""
         return np.empty((0, 0))
+
+    def holdings(self, noun: str) -> list[str]:
+        """Say what the fitted detector holds of its training items, each of which is called a `noun`."""
+        if count := len(self.kept_rows()):
+            return [f"{count:,} training {noun}s, {self.kept_as}"]
+        return [f"the detector's parameters, which were fitted to the training {noun}s"]
 
     def unit(self) -> float:
         """What to divide scores by so that fits on different numbers of rows can be compared."""

@@ -8,6 +8,7 @@ from offbeat.kernels.gradients import pool
 from offbeat.kernels.resample import bell_weights
 
 DIRECTIONS, GRID, POWER = 12, 6, 0.3
+KEPT_AS = f"as outlines: their edges, light and colours on a {GRID} x {GRID} grid"
 OPPONENTS = np.array([[1, -1, 0], [0.5, 0.5, -1]]).T  # red against green, yellow against blue
 
 

@@ -1,5 +1,6 @@
 """One Gaussian density."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.detectors.linear import mean_and_covariance, squared_lengths
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 FLOOR = 1e-10  # the least variance in any direction, once each column's variance is 1
 
@@ -51,6 +53,12 @@ class Gaussian(Detector):
             spread = np.maximum(spread, FLOOR)
             self.whitening = np.ascontiguousarray(directions.T / np.outer(np.sqrt(spread), deviations))
         self.offset = float(np.log(2 * np.pi * spread).sum() / 2 + np.log(deviations).sum())
+
+    def validate(self) -> None:
+        super().validate()
+        d = math.prod(self.shape)
+        require_shapes(self, mean=(d,), whitening=(d,) if self.covariance == "diagonal" else (d, d))
+        require_finite(self, "mean", "whitening", "offset")
 
     def _score(self, x: Floats) -> Floats:
         return squared_lengths(x, self.mean, self.whitening) / 2 + self.offset

@@ -1,5 +1,6 @@
 """Isolation Forest."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.kernels import each, forest, in_blocks
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 
 def unbuilt_length(n: ArrayLike) -> Floats:
@@ -63,6 +65,13 @@ class IsolationForest(Detector):
         each(grow, range(2))
         unbuilt = unbuilt_length(np.arange(size + 1))
         self.lengths = (depths + unbuilt[counts]) / -(self.n_trees * max(unbuilt[size], 1))
+
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, cuts=(self.n_trees, None), columns=self.cuts.shape, lengths=self.cuts.shape)
+        require(self.cuts.shape[1].bit_count() == 1, 'the depth of "cuts"')
+        require((self.columns < math.prod(self.shape)).all(), 'the indexes "columns"')
+        require_finite(self, "lengths")
 
     @cached_property
     def _trees(self) -> tuple[NDArray[np.uint32], Ints, Floats]:

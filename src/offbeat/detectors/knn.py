@@ -1,5 +1,6 @@
 """Distance to the nearest normal rows."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.kernels.neighbours import Index
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 
 @stored("detector.knn")
@@ -38,6 +40,11 @@ class KNN(Detector):
 
     def _score(self, x: Floats) -> Floats:
         return self._index.map(x, lambda _, distances, found: distances.mean(axis=1))
+
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, rows=(None, math.prod(self.shape)))
+        require_finite(self, "rows")
 
     def kept_rows(self) -> Floats:
         return self.rows

@@ -1,5 +1,6 @@
 """Local Outlier Factor."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.kernels.copies import copies
 from offbeat.kernels.neighbours import Index
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 
 @stored("detector.lof")
@@ -57,6 +59,12 @@ class LOF(Detector):
             return np.asarray(self.densities.take(found).mean(axis=1) * self._reach(distances, found))
 
         return self._index.map(x, factor, k=max(self._index.k - 1, 1))
+
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, rows=(None, math.prod(self.shape)))
+        require_shapes(self, k_distances=(len(self.rows),), densities=(len(self.rows),))
+        require_finite(self, "rows", "k_distances", "densities")
 
     def kept_rows(self) -> Floats:
         return self.rows

@@ -1,5 +1,6 @@
 """The one-class support vector machine."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.kernels.rbf import RadialBasis
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 EXACT_ROWS = 10_000  # libsvm's time grows faster than the square of the rows
 LANDMARKS, SOLVED_ROWS, STEPS = 600, 50_000, 150  # of the approximation
@@ -81,6 +83,12 @@ class OneClassSVM(Detector):
 
     def _score(self, x: Floats) -> Floats:
         return self.offset - self._basis.weighted_sums(x, self.weights)
+
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, weights=(None,), support=(self.weights.size, math.prod(self.shape)))
+        require_finite(self, "support", "weights", "sharpness", "offset", "mass")
+        require(self.sharpness >= 0 and self.mass > 0, '"sharpness" and "mass"')
 
     def unit(self) -> float:
         return self.mass

@@ -1,5 +1,6 @@
 """Reconstruction error after principal component analysis."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.detectors.linear import mean_and_covariance, squared_lengths
 from offbeat.errors import OffbeatError
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 KEPT_VARIANCE = 0.9
 
@@ -55,6 +57,12 @@ class PCA(Detector):
         errors = squared_lengths(x, self.mean, self.discarded)
         errors[errors < self.noise] = 0
         return errors
+
+    def validate(self) -> None:
+        super().validate()
+        d = math.prod(self.shape)
+        require_shapes(self, mean=(d,), discarded=(None, d))
+        require_finite(self, "mean", "discarded", "noise")
 
     def reconstruct(self, x: ArrayLike) -> Floats:
         """Each item projected onto the kept axes and back, in the shape of `x`."""

@@ -15,6 +15,7 @@ from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.kernels.neighbours import Index
 from offbeat.kernels.residual import MOST_NEIGHBOURS, local_residual
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 RIDGE = 1.0
 SCALE_ROWS, TAIL = 500, (0.95, 0.99)
@@ -36,6 +37,7 @@ class PictureAuto(Detector):
     name = "auto"
     summary = "The most accurate default for small pictures; needs no PyTorch."
     takes = ("pictures",)
+    kept_as = descriptors.KEPT_AS
     most_values = 3 * 64 * 64
 
     n_neighbors: int = setting(24, "How many similar pictures explain each one.", int, 2, MOST_NEIGHBOURS)
@@ -74,6 +76,12 @@ class PictureAuto(Detector):
 
     def _score(self, x: Floats) -> Floats:
         return np.asarray(np.linalg.norm(self._residuals(x, self.repeated) * self.weights, 4, axis=1))
+
+    def validate(self) -> None:
+        super().validate()
+        widths = descriptors.widths(self.shape)
+        require_shapes(self, repeated=(None,), rows=(self.repeated.size, sum(widths)), weights=(len(widths),))
+        require_finite(self, "rows", "weights")
 
     def kept_rows(self) -> Floats:
         return self.rows.astype(float)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from offbeat.arrays import Floats, Singles
 from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
-from offbeat.detectors.descriptors import describe
+from offbeat.detectors.descriptors import KEPT_AS, describe, widths
 from offbeat.detectors.views import View
 from offbeat.kernels import in_blocks
 from offbeat.kernels.copies import copies
@@ -18,6 +18,7 @@ from offbeat.kernels.neighbours import Index
 from offbeat.kernels.samples import mean_least_distance
 from offbeat.kernels.simd import LANES
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 POOL = 2000  # rows that the samples are drawn from
 COPIES_ARE_USUAL = 10  # copies of the typical row
@@ -101,6 +102,21 @@ class Samples(Detector):
     @cached_property
     def _index(self) -> Index:
         return Index(self.common, 1)
+
+    def validate(self) -> None:
+        super().validate()
+        d = sum(widths(self.shape)) if self.on_pictures else self.shape[0]
+        require_shapes(self, rows=(None, d), usual=(2,), counts=(self.counts.size,), common=(self.counts.size, d))
+        require([view.origin.size for view in self.views] == [d, d], '"views"')
+        require([one.shape for one in self.samples] == 2 * [(self.n_samples, d, LANES)], 'the shape of "samples"')
+        require_finite(self, "rows", "samples", "usual", "common", "counts", "typical_count")
+        require((self.usual > 0).all() and (self.counts > 0).all() and self.typical_count > 0, "the counts")
+
+    def holdings(self, noun: str) -> list[str]:
+        held = [f"{len(self.rows):,} training {noun}s, {KEPT_AS if self.on_pictures else self.kept_as}"]
+        if len(self.common):
+            held.append(f"likewise the {len(self.common):,} {noun}s that training repeated, and how often")
+        return held
 
     def kept_rows(self) -> Floats:
         return self.rows

@@ -6,6 +6,7 @@ import numpy as np
 
 from offbeat.arrays import Bools, Floats, Ints
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_indexes, require_shapes
 
 SAMPLE = 4000  # rows from which each column's shape is judged
 FLIP = 0.3  # what a change in a two-valued column counts, as a share of another column's range
@@ -28,6 +29,12 @@ class View:
         if len(self.bent):
             z[:, self.bent] = np.arcsinh(z[:, self.bent]) * self.gain
         return z
+
+    def validate(self) -> None:
+        """Check the arrays' shapes and indexes."""
+        require_shapes(self, origin=(None,), scale=self.origin.shape, gain=self.bent.shape)
+        require_indexes(self, "bent", len(self.origin))
+        require_finite(self, "origin", "scale", "gain")
 
     @classmethod
     def by_range(cls, x: Floats) -> "View":

@@ -9,6 +9,7 @@ from offbeat.arrays import Bools, Floats, Ints
 from offbeat.encoders.columns import Field
 from offbeat.encoders.dates import DAY
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_indexes, require_shapes
 
 MOST_LEVELS = 48  # categories of one column that get a feature each; rarer ones share one
 FAR = 1e3  # deviations beyond which values are compressed, so that no square overflows
@@ -67,6 +68,22 @@ class Features:
         slots = [_slots(values[:, j], fields[j]) for j in categories]
         periods = np.array([PERIODS[fields[j].kind] for j in cycles], float)
         return cls(numbers, mean, deviation, median, marked, categories, slots, cycles, periods)
+
+    def validate_for(self, fields: list[Field]) -> None:
+        """Check that these features are those of the `fields`."""
+        for name, kinds in (("numbers", ["number"]), ("categories", ["category"]), ("cycles", list(PERIODS))):
+            positions = [j for j, field in enumerate(fields) if field.kind in kinds]
+            require(getattr(self, name).tolist() == positions, f'the indexes "{name}"')
+        numbers = self.numbers.shape
+        require_shapes(self, mean=numbers, deviation=numbers, median=numbers, periods=self.cycles.shape)
+        require_indexes(self, "marked", len(self.numbers))
+        require_finite(self, "mean", "deviation", "median", "periods")
+        require((self.deviation > 0).all() and (self.periods > 0).all(), "the scales")
+        codes = [(len(fields[j].labels) + 2,) for j in self.categories]
+        require([slots.shape for slots in self.slots] == codes, 'the shape of "slots"')
+        for slots in self.slots:
+            used = np.unique(slots)
+            require(np.array_equal(used, np.arange(len(used))), 'the indexes "slots"')
 
     @cached_property
     def owner(self) -> Ints:

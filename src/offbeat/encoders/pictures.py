@@ -15,11 +15,12 @@ from offbeat.context import Progress
 from offbeat.encoders.base import Cells, Needs, Values
 from offbeat.encoders.columns import Column, Field
 from offbeat.errors import OffbeatError
-from offbeat.io.pictures import pixels
+from offbeat.io.pictures import MOST_CHANNELS, pixels
 from offbeat.io.table import Table
 from offbeat.kernels import each
 from offbeat.kernels.resample import fitted_size, resized
 from offbeat.storage import stored
+from offbeat.validation import require
 
 T = TypeVar("T")
 MOST_PIXELS = 64 * 64
@@ -107,6 +108,18 @@ class PictureSchema:
             schema = replace(schema, channels=other)
             values = (decoded := Decoded(table, schema)).whole(progress)
         return schema, Cells(table, values, problems=decoded.problems)
+
+    def validate(self) -> None:
+        """Check that the sizes are ones that a picture may have."""
+        require(min(self.height, self.width, self.full_height, self.full_width) > 0, "the pictures' size")
+        require(max(self.height * self.width, self.full_height, self.full_width) <= 2**31, "the pictures' size")
+        require(0 < self.channels <= MOST_CHANNELS and self.channels != 4, '"channels"')
+        require(0 < self.white < np.inf, '"white"')
+
+    def validate_encoder(self, encoder: "Pixels", detector: Needs) -> None:
+        """Check that `encoder` takes the pictures at the size that `inputs` gives them, and does not enlarge them."""
+        require(self.height * self.width <= MOST_PIXELS and encoder.schema == self._for(detector), "the pictures' size")
+        require(0 < encoder.height <= encoder.schema.height and 0 < encoder.width <= encoder.schema.width, '"pixels"')
 
     def describe(self) -> str:
         """What is scored, in words."""

@@ -24,6 +24,7 @@ from offbeat.encoders.windows import Recent, Windows
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 LEAST_STEPS = 20
 MOST_CELLS = 12_000_000  # of the training windows; beyond that, only every so many rows' windows are used
@@ -119,6 +120,20 @@ class SeriesSchema:
         if self.clock.form == "dates":
             self.daily, self.weekly, z = rhythms.cycles(z, line.local[line.order])
         self.trust = rhythms.trust(z[np.argsort(line.times[line.order], kind="stable")])
+
+    def validate(self) -> None:
+        """Check the windows' lengths, and that each array has an entry for each sensor."""
+        sensors = len(self.sensors)
+        require(sensors > 0 and self.step > 0 and self.gap > 0, "the sensors and their pace")
+        require(self.lengths == sorted(set(self.lengths)) and 0 < len(self.lengths) <= 3, '"lengths"')
+        require(1 < self.lengths[0] <= self.lengths[-1] < 2**16, '"lengths"')
+        require((self.clock.column is None) == (self.clock.form == "rows"), '"clock"')
+        require_shapes(self, trust=(sensors,), frames=(None, 2, sensors))
+        require_finite(self, "frames")
+        require((self.frames[:, 1] > 0).all(), '"frames"')
+        for tail in self.tails.values():
+            require_shapes(tail, frame=(2, sensors), sensors=(tail.sensors.size // sensors, sensors))
+            require(np.isfinite(tail.frame).all() and (tail.frame[1] > 0).all(), '"tails"')
 
     @property
     def columns(self) -> list[Column]:

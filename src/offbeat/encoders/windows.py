@@ -14,6 +14,7 @@ from offbeat.errors import OffbeatError
 from offbeat.kernels import in_blocks
 from offbeat.kernels.windows import summarise
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 EXAMPLES = 1000
 OWN_SCALE = 0.3  # the power of its own deviation that a summary is divided by, beside its sensor's
@@ -91,6 +92,16 @@ class Windows:
             )
         fitted.examples = x[whole[:: -(-len(whole) // EXAMPLES)]]
         return fitted
+
+    def validate_for(self, sensors: int, numbers: int, others: list[Field]) -> None:
+        """Check that it takes that many `numbers` for each of the `sensors`, and then the `others`."""
+        require((self.others is not None) == bool(others), '"others"')
+        if self.others:
+            self.others.validate_for(others)
+        size = sensors * numbers + (self.others.size if self.others else 0)
+        require_shapes(self, mean=(sensors, numbers), gain=(sensors, numbers), examples=(None, size))
+        require_finite(self, "mean", "gain", "examples")
+        require((self.gain > 0).all(), '"gain"')
 
     @property
     def size(self) -> int:

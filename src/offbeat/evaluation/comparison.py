@@ -19,6 +19,7 @@ from offbeat.evaluation.judging import Evaluation, Labelled, evaluate
 from offbeat.evaluation.metrics import Costs, Curve
 from offbeat.evaluation.tuning import tune
 from offbeat.fitting import fit_training
+from offbeat.forking import claim_polars
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions
 from offbeat.labels import Label, Labels
@@ -155,6 +156,7 @@ def compare(
     detectors that have them. With costs, each candidate's threshold is tuned and the least cost wins. A candidate
     that fails gets its `error` in the leaderboard. The other keywords are `fit`'s and `Model.evaluate`'s.
     """
+    claim_polars()
     costs, rate, context = (
         Costs(cost_miss, cost_false_alarm, prevalence),
         check_rate(false_alarm_rate),

@@ -5,12 +5,20 @@ from collections.abc import Callable
 import numpy as np
 
 from offbeat.arrays import Floats, Ints, Singles
+from offbeat.errors import OffbeatError
 from offbeat.kernels import in_blocks, tree
 from offbeat.kernels.copies import copies
 from offbeat.kernels.simd import LANES
 
 ROTATED_COLUMNS = range(6, 257)  # where turning to principal axes repays its cost
 BOXED_AXES = 24
+LARGEST = 1e300  # of a row's entries, so that their sum over a sample is finite
+
+
+def _check(condition: object) -> None:
+    """Keep from the tree what would make it read outside its arrays, such as NaN from an overflow."""
+    if not condition:
+        raise OffbeatError("The model holds numbers that no fit gives, and cannot be searched. Fit it again.")
 
 
 class Index:
@@ -24,6 +32,7 @@ class Index:
     """
 
     def __init__(self, rows: Floats, k: int) -> None:
+        _check(rows.ndim == 2 and rows.size > 0 and k > 0 and -LARGEST < rows.min() <= rows.max() < LARGEST)
         self.rows, self.k = np.ascontiguousarray(rows), min(k, len(rows))
         ids = np.flatnonzero(copies(rows)[1] < self.k)  # later copies can never be among the k nearest
         kept = self.rows if len(ids) == len(rows) else rows[ids]
@@ -46,9 +55,11 @@ class Index:
         self._sorted, self._ids = kept.take(order, axis=0), ids[order]
 
     def _project(self, x: Floats) -> Singles:
+        _check(x.shape[1:] == self.rows.shape[1:])
         points = np.empty(x.shape, np.float32)
         frame = self._centre, self._axes, self._scale
         in_blocks(lambda part: tree.project(x[part], *frame, points[part]), len(x), least=4096, most=65_536)
+        _check(np.isfinite(points).all())
         return points
 
     def query(self, x: Floats, k: int | None = None) -> tuple[Floats, Ints]:
