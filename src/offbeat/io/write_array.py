@@ -55,7 +55,7 @@ def _array_type(column: pl.Series) -> np.dtype[Any]:
     if column.dtype == pl.String:
         longest = cast(int, column.str.len_chars().max() or 1)
         return np.dtype(f"U{longest}")
-    return np.dtype(column.to_numpy().dtype)
+    return cast(np.dtype[Any], column.to_numpy().dtype)
 
 
 def _header(record: np.dtype[Any], rows: int) -> bytes:
