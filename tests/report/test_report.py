@@ -1,4 +1,7 @@
+import base64
+import re
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -108,3 +111,14 @@ def test_a_million_rows_give_a_small_page():
     rows = cloud(1_000_000, 2, seed=1)
     evaluation = offbeat.fit(cloud(500, 2), "gaussian").evaluate(rows, rows.select(pl.col("x0") > 1.5))
     assert len(report.render(evaluation).encode()) < 1_000_000
+
+
+def test_long_names_and_control_characters_leave_a_small_page_with_sound_figures():
+    names = {"x0": "w" * 300_000, "x1": "y\x1b[2J\x00\u202e"}
+    model = offbeat.fit(cloud(300, 2).rename(names), "gaussian")
+    rows = changed(changed(cloud(60, 2, seed=1), 0, x0=9.0), 1, x1=9.0).rename(names)
+    page = report.render(model.examine(rows))
+    assert len(page) < 200_000
+    assert r"y\x1b[2J\x00\u202e" in page
+    figures = [base64.b64decode(text) for text in re.findall(r'base64,([^"]+)"', page)]
+    assert [ElementTree.fromstring(figure).tag.rpartition("}")[2] for figure in figures] == ["svg"] * 3

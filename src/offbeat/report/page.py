@@ -19,6 +19,7 @@ from offbeat.errors import OffbeatError
 from offbeat.evaluation.comparison import Comparison
 from offbeat.evaluation.judging import Evaluation
 from offbeat.io.atomic import replacing
+from offbeat.io.display import printable, shortened
 from offbeat.regions import RegionExplainer
 from offbeat.report import classes, plots
 from offbeat.report.alarms import top_alarms
@@ -27,6 +28,7 @@ from offbeat.report.timelines import series
 
 Result = Detection | Evaluation | Comparison
 ALARMS, EXHIBITS, INCIDENTS, MACHINES = 10, 9, 20, 4
+TEXT_CHARACTERS = 1000  # of one text on the page: room for any sentence, but not for a cell of megabytes
 
 
 def _plot(title: str, caption: str, figure: Figure) -> dict[str, str]:
@@ -123,6 +125,13 @@ def _of_comparison(comparison: Comparison) -> dict[str, Any]:
     return _of_evaluation(comparison.evaluation) | own | {"title": "Comparison", "sweeps": sweeps}
 
 
+def _shown(value: object) -> object:
+    """Cut a text for the page, and spell out its control characters. What a template marks as safe is left whole."""
+    if not isinstance(value, str) or hasattr(value, "__html__"):
+        return value
+    return printable(shortened(value, TEXT_CHARACTERS), keep="\n\t")
+
+
 def render(result: Result) -> str:
     """The page as HTML."""
     match result:
@@ -137,7 +146,9 @@ def render(result: Result) -> str:
                 "A report takes what model.examine, model.evaluate, offbeat.survey or offbeat.compare returns."
             )
     loader = jinja2.PackageLoader("offbeat.report")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, finalize=_shown, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters["percent"] = percent
     return environment.get_template("page.html").render(page, version=__version__)
 

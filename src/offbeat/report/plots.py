@@ -14,10 +14,19 @@ from offbeat.detection import Detection
 from offbeat.errors import OffbeatError
 from offbeat.evaluation.comparison import Comparison
 from offbeat.evaluation.judging import Evaluation
+from offbeat.io.display import printable, shortened
 from offbeat.reasons import Explainer
 
 NORMAL, ALARM, INK, FAINT = "#2b6cb0", "#c2410c", "#1f2933", "#9aa5b1"
 POINTS = 600  # of a curve or a cloud: more would only make the page heavy
+NAME_CHARACTERS = 1000  # that tell names apart: counting by a longer one would copy it for each alarm
+LABEL_CHARACTERS = 50  # more would not fit along an axis
+
+
+def label(name: str) -> str:
+    """Make a name from the data fit for a figure: short, and without the control characters that SVG cannot hold."""
+    one_line = " ".join(shortened(name, LABEL_CHARACTERS).split())
+    return printable(one_line)
 
 
 def _axes(x: str, y: str) -> tuple[Figure, Axes]:
@@ -115,7 +124,7 @@ def confidence(result: Detection | Evaluation) -> Figure:
 def drivers(found: Detection) -> Figure:
     """The columns or regions that the reasons name first most often."""
     first = found.explanation.filter(pl.col("rank") == 1)
-    named = first.filter(found.flagged[first["row"].to_numpy()])["column"]
+    named = first.filter(found.flagged[first["row"].to_numpy()])["column"].str.head(NAME_CHARACTERS)
     top = named.value_counts().sort(["count", "column"], descending=[True, False]).head(8)
     figure, axes = _axes("Alarms", "")
     axes.bar_label(
@@ -124,7 +133,7 @@ def drivers(found: Detection) -> Figure:
         padding=3,
         fontsize=9,
     )
-    names = [textwrap.fill(name, 20, max_lines=2, placeholder="...") for name in top["column"]]
+    names = [textwrap.fill(label(name), 20, max_lines=2, placeholder="...") for name in top["column"]]
     axes.set_yticks(range(len(top)), names, parse_math=False)
     axes.set_ylim(max(len(top), 4) - 0.4, -0.6)
     axes.margins(x=0.12)
@@ -199,7 +208,7 @@ def contours(found: Detection) -> Figure:
         raise OffbeatError("Contours need a model of exactly two number columns.")
     assert isinstance(found.explainer, Explainer)
     values, flagged = found.cells.values[:], found.results["is_anomaly"].to_numpy()
-    figure, axes = _axes(*(field.column[:50] for field in found.explainer.fields))
+    figure, axes = _axes(*(label(field.column) for field in found.explainer.fields))
     usual_low, usual_high = found.explainer.examples.profile.quantiles[:, [0, -1]].T
     span = np.where(usual_high > usual_low, usual_high - usual_low, 1)
     near = ((values > usual_low - 4 * span) & (values < usual_high + 4 * span)).all(axis=1)

@@ -13,7 +13,7 @@ from offbeat.detection import Detection
 from offbeat.encoders.dates import DAY
 from offbeat.errors import OffbeatError
 from offbeat.incidents import alarm_spans, spans
-from offbeat.report.plots import ALARM, FAINT, INK, NORMAL
+from offbeat.report.plots import ALARM, FAINT, INK, NORMAL, label
 from offbeat.sensors import SeriesExplainer
 
 SENSORS, BUCKETS = 5, 700
@@ -68,7 +68,7 @@ def series(found: Detection, group: int = 0, anomalous: Bools | None = None) -> 
     for axes, (name, values, colour) in zip(panels, curves, strict=True):
         axes.plot(*_outline(x[rows], values[rows], line.stretches[rows]), color=colour, linewidth=0.8)
         axes.broken_barh(shaded, (0, 1), transform=axes.get_xaxis_transform(), color=ALARM, alpha=0.2, linewidth=0)
-        axes.set_ylabel(textwrap.fill(name, 14, max_lines=3, placeholder="..."), fontsize=8.5, parse_math=False)
+        axes.set_ylabel(textwrap.fill(label(name), 14, max_lines=3, placeholder="..."), fontsize=8.5, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(FAINT)
         axes.tick_params(color=FAINT, labelsize=8)
@@ -87,7 +87,8 @@ def series(found: Detection, group: int = 0, anomalous: Bools | None = None) -> 
         last.xaxis.set_major_locator(ticks := calendar.AutoDateLocator())
         last.xaxis.set_major_formatter(calendar.ConciseDateFormatter(ticks))
     else:
-        last.set_xlabel("Seconds" if schema.clock.form == "times" else schema.clock.column or "Row", parse_math=False)
+        unit = "Seconds" if schema.clock.form == "times" else schema.clock.column or "Row"
+        last.set_xlabel(label(unit), parse_math=False)
     figure.align_ylabels()
     figure.legend(handles=handles, loc="outside upper left", ncols=3, frameon=False, fontsize=8.5)
     return figure
