@@ -92,3 +92,9 @@ def test_one_miss_among_reviewed_alarms_does_not_flag_half_of_the_traffic(traffi
 def test_it_falls_no_lower_than_the_lowest_miss():
     curve = Curve(np.array([0.0, 0.1, 0.2, 4.0, 9.0]), np.array([False, False, False, True, True]))
     assert choose_threshold(curve, 5.0, Calibration.of(np.arange(5.0), 5, "split")).threshold == pytest.approx(4, 1e-5)
+
+
+def test_mixed_verdicts_at_the_top_do_not_silence_everything(traffic):
+    model, rows, _, ranked = traffic
+    tuned = model.tune(rows[ranked[:60]], np.arange(60) % 3 > 0, cost_miss=1, cost_false_alarm=10)
+    assert tuned.threshold == model.threshold

@@ -19,6 +19,9 @@ CLEARANCE = 1e-6
 #: Alarms were left unreviewed if the labelled ones start further above the threshold than this many of them span.
 #: In a complete review that happens once in 2 ** SPAN; a larger number overlooks narrower gaps.
 SPAN = 8
+#: Unreviewed alarms are silenced only below labelled ones of which, beyond chance, at most this share is real. Real
+#: anomalies can lie below a cluster of false alarms, so a majority of false ones does not show their end.
+MOST_REAL = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def choose_threshold(curve: Curve, current: float, calibration: Calibration) -> 
         return Choice(
             current,
             "The labels leave out the alarms just above the threshold. A higher one would silence those too, and "
-            "the labelled false alarms are too few to show that it pays. Label some of the lowest alarms.",
+            "the labels do not show that those are false. Label some of the lowest alarms, or a random sample.",
         )
 
     false_alarms = curve.at(current)["false_positives"]
@@ -83,10 +86,7 @@ def _skips_alarms(curve: Curve, current: float) -> bool:
 
 
 def _clearly_false(curve: Curve, current: float, raised: float) -> bool:
-    """Whether the labelled alarms between two thresholds are, beyond chance, too seldom real to be worth raising.
-
-    Lower alarms are no more often real, so the unlabelled ones below them can then go too.
-    """
+    """Whether the labelled alarms between two thresholds are, beyond chance, hardly ever real and not worth having."""
     before, after = curve.at(current), curve.at(raised)
     real = before["true_positives"] - after["true_positives"]
     count = real + before["false_positives"] - after["false_positives"]
@@ -96,7 +96,7 @@ def _clearly_false(curve: Curve, current: float, raised: float) -> bool:
         miss, false_alarm = 2 - after["f1"], after["f1"]  # what each takes from F1, in proportion
     else:
         miss, false_alarm = curve.costs.miss, curve.costs.false_alarm
-    return share * anomaly_weight * miss < (1 - share) * normal_weight * false_alarm
+    return share <= MOST_REAL and share * anomaly_weight * miss < (1 - share) * normal_weight * false_alarm
 
 
 def tune(model: Model, curve: Curve, notices: Sequence[str] = ()) -> Model:
