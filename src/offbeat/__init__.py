@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from offbeat.model import Model, load
     from offbeat.scanning import scan, survey
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "MissingColumnError", "Model", "ModelFileError", "OffbeatError", "compare", "fit", "load", "reproduce", "scan",
     "survey",
