@@ -160,9 +160,15 @@ def test_numbers_in_text_become_numbers_where_that_is_exact(tmp_path, parts, exp
     assert list(map(repr, written)) == list(map(repr, expected))
 
 
-def test_json_keeps_an_infinite_number_as_text(tmp_path):
-    write_table([(pl.DataFrame({"x": [math.inf]}), [])], tmp_path / "out.json")
-    assert json.loads((tmp_path / "out.json").read_text()) == [{"x": "inf"}]
+def test_json_keeps_infinity_and_bytes_as_text(tmp_path):
+    frame = pl.DataFrame({"x": [math.inf], "deep": [{"x": [-math.inf], "raw": b"\xff"}]})
+    write_table([(frame, [])], tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_text()) == [{"x": "inf", "deep": {"x": ["-inf"], "raw": "ff"}}]
+
+
+def test_parquet_keeps_an_empty_record_as_text(tmp_path):
+    frame = pl.DataFrame({"extra": [{}], "deep": [{"n": 1, "extra": {}}]})
+    assert through_a_file([frame], tmp_path).to_dicts() == [{"extra": "{}", "deep": {"n": 1, "extra": "{}"}}]
 
 
 def test_a_given_type_that_would_round_gives_way_to_text(tmp_path):

@@ -8,6 +8,8 @@ from typing import IO
 import polars as pl
 
 from offbeat.io.stacking import LARGEST_EXACT_INTEGER, conformed, exact_types, filled_types, same_numbers
+from offbeat.io.write_text import THREADED_ROWS
+from offbeat.kernels import each
 
 FLOAT_DIGITS = 15  # any number with so few comes back from a float unchanged
 
@@ -31,7 +33,9 @@ class Spool:
     def add(self, frame: pl.DataFrame, numbers: Collection[str]) -> None:
         """Keep a batch. The text columns named in `numbers` become numbers if that changes no value."""
         own = frame.schema
-        number_types = {name: _number_type(frame[name]) for name in numbers if own.get(name) == pl.String}
+        names = [name for name in numbers if own.get(name) == pl.String]
+        dtypes = each(_number_type, [frame[name] for name in names], worth=frame.height > THREADED_ROWS)
+        number_types = dict(zip(names, dtypes, strict=True))
         schema = pl.Schema(own | number_types)
         filled_schema = pl.Schema({name: schema[name] for name in filled_types(frame)})
         if schema not in self.schemas:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -73,14 +73,15 @@ def conformed(frame: pl.DataFrame, types: pl.Schema) -> pl.DataFrame:
         return frame
     empty = pl.repeat(None, frame.height, eager=True)
     return pl.DataFrame(
-        {name: _converted(frame.get_column(name, default=empty), dtype) for name, dtype in types.items()}
+        {name: converted(frame.get_column(name, default=empty), dtype) for name, dtype in types.items()}
     )
 
 
 def as_text(column: pl.Series) -> pl.Series:
     """Spell out a column of any type: records and lists as JSON, bytes in hexadecimal, durations as in ISO 8601."""
     if column.dtype.is_nested():
-        values = _converted(column, _within_python(column.dtype)).to_list()
+        plain_type = with_text_for(_is_awkward_in_python, column.dtype)
+        values = converted(column, plain_type).to_list()
         cells = [None if value is None else json.dumps(value, default=str, ensure_ascii=False) for value in values]
         return pl.Series(column.name, cells, pl.String)
     if column.dtype == pl.Duration:
@@ -103,14 +104,31 @@ def _significant_digits(numbers: pl.Series) -> pl.Series:
     return numbers.str.replace_all(r"[eE].*|\D", "").str.strip_chars("0")
 
 
-def _within_python(dtype: Any) -> pl.DataType:
-    """Put text in place of the types whose nanoseconds Python's objects would drop."""
+def with_text_for(lacking: Callable[[Any], bool], dtype: Any) -> pl.DataType:
+    """Return `dtype` with text in place of each type that a format is `lacking`, at any depth."""
+    if lacking(dtype):
+        return pl.String()
     if isinstance(dtype, pl.Struct):
-        return pl.Struct({member.name: _within_python(member.dtype) for member in dtype.fields})
-    if isinstance(dtype, pl.List | pl.Array):
-        return pl.List(_within_python(dtype.inner))
-    has_nanoseconds = dtype == pl.Time or getattr(dtype, "time_unit", None) == "ns"
-    return pl.String() if has_nanoseconds else dtype
+        return pl.Struct({member.name: with_text_for(lacking, member.dtype) for member in dtype.fields})
+    if isinstance(dtype, pl.Array):
+        return pl.Array(with_text_for(lacking, dtype.inner), dtype.size)
+    if isinstance(dtype, pl.List):
+        return pl.List(with_text_for(lacking, dtype.inner))
+    return cast(pl.DataType, dtype)
+
+
+def has_infinity(column: pl.Series) -> bool:
+    """Whether the column holds an infinite float, at any depth."""
+    if column.dtype == pl.Struct:
+        return any(map(has_infinity, _members(column)))
+    if column.dtype in (pl.List, pl.Array):
+        return has_infinity(_items(column))
+    return column.dtype.is_float() and column.is_infinite().any()
+
+
+def _is_awkward_in_python(dtype: Any) -> bool:
+    """Python's objects drop nanoseconds, and print bytes as code."""
+    return dtype in (pl.Time, pl.Binary) or getattr(dtype, "time_unit", None) == "ns"
 
 
 def _by_name(records: Iterable[Iterable[tuple[str, Any]]]) -> dict[str, list[pl.DataType]]:
@@ -173,6 +191,10 @@ def _as_list(column: pl.Series) -> pl.Series:
     return column.arr.to_list() if column.dtype == pl.Array else column
 
 
+def _items(column: pl.Series) -> pl.Series:
+    return _as_list(column).explode(empty_as_null=False)
+
+
 def _misfits(column: pl.Series, dtype: Any, above: Place = ()) -> Iterator[Misfit]:
     """Find the places in the column where a conversion to `dtype` would change a value."""
     if column.dtype == dtype or dtype == pl.String or column.null_count() == len(column):
@@ -183,8 +205,7 @@ def _misfits(column: pl.Series, dtype: Any, above: Place = ()) -> Iterator[Misfi
         for member in _members(column):
             yield from _misfits(member, member_types[member.name], (*place, member.name))
     elif isinstance(dtype, pl.List | pl.Array):
-        items = _as_list(column).explode(empty_as_null=False)
-        yield from _misfits(items, dtype.inner, (*place, None))
+        yield from _misfits(_items(column), dtype.inner, (*place, None))
     elif not holds(column, dtype):
         yield place, dtype
 
@@ -198,12 +219,13 @@ def holds(column: pl.Series, dtype: pl.DataType) -> bool:
         extremes: Any = values.min(), values.max()
         return all(abs(extreme) <= LARGEST_EXACT_INTEGER for extreme in extremes)
     if dtype.is_float() and values.dtype.is_decimal():
-        return same_numbers(as_text(values), _converted(values, dtype))
+        return same_numbers(as_text(values), converted(values, dtype))
     there_and_back = values.cast(dtype, strict=False).cast(values.dtype, strict=False)
     return there_and_back.equals(values)
 
 
-def _converted(column: pl.Series, dtype: Any) -> pl.Series:
+def converted(column: pl.Series, dtype: Any) -> pl.Series:
+    """Convert a column to a type that `holds` its values, or to one with text or more members in places."""
     if column.dtype == dtype:
         return column
     if column.null_count() == len(column):
@@ -215,7 +237,7 @@ def _converted(column: pl.Series, dtype: Any) -> pl.Series:
         members = conformed(own, pl.Schema(dtype.to_schema()))
         return pl.select(pl.when(column.is_not_null()).then(members.to_struct())).to_series().alias(column.name)
     if isinstance(dtype, pl.List | pl.Array):
-        items = pl.element().map_batches(lambda own: _converted(own, dtype.inner), dtype.inner, is_elementwise=True)
+        items = pl.element().map_batches(lambda own: converted(own, dtype.inner), dtype.inner, is_elementwise=True)
         return _as_list(column).list.eval(items).cast(dtype)
     if dtype.is_float() and column.dtype.is_decimal():  # by way of text, which gives the nearest float
         return as_text(column).cast(dtype)

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
@@ -16,8 +17,8 @@ from offbeat.errors import OffbeatError, listing
 from offbeat.io.atomic import is_stream, replacing
 from offbeat.io.display import printable
 from offbeat.io.spool import Spool
-from offbeat.io.stacking import as_text
 from offbeat.io.stacking import common_types as common_types
+from offbeat.io.stacking import converted, has_infinity, with_text_for
 from offbeat.io.table import distinct_names
 from offbeat.io.write_array import write_array
 from offbeat.io.write_excel import write_workbook
@@ -166,26 +167,29 @@ def write_frames(
         waiting = Spool(temporary)
         for frame, numbers in frames:
             if suffix in _JSON:
-                frame, numbers = _for_json(frame, numbers)
+                frame, numbers = _keeping_infinity(frame, numbers)
             waiting.add(frame, numbers)
         settled = waiting.types(types)
         order = _in_order([schema.names() for schema in ([types] if types else waiting.schemas)])
-        ordered = pl.Schema({name: settled[name] for name in order})
+        ordered = pl.Schema({name: with_text_for(partial(_lacks, suffix), settled[name]) for name in order})
         try:
             _TYPED[suffix](waiting.frames(ordered), file)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise OSError(str(error).splitlines()[0]) from error
 
 
-def _for_json(frame: pl.DataFrame, numbers: Collection[str]) -> tuple[pl.DataFrame, list[str]]:
-    """Make or keep as text the columns with values that JSON lacks: bytes, and infinity, which would become null."""
-    lacking = [
-        column
-        for column in frame
-        if column.dtype in (pl.Binary, pl.Int128, pl.UInt128)
-        or (column.dtype.is_float() and column.is_infinite().any())
-    ]
+def _lacks(suffix: str, dtype: Any) -> bool:
+    """Whether a format has no way to write values of that type."""
+    if suffix == ".parquet":
+        return isinstance(dtype, pl.Struct) and not dtype.fields
+    return dtype in (pl.Binary, pl.Int128, pl.UInt128)
+
+
+def _keeping_infinity(frame: pl.DataFrame, numbers: Collection[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Make or keep as text the numbers of columns that hold an infinity, which JSON would turn into null."""
+    infinite = [column for column in frame if has_infinity(column)]
+    spelt = [converted(column, with_text_for(lambda dtype: dtype.is_float(), column.dtype)) for column in infinite]
     schema = frame.schema
     texts = [frame[name] for name in numbers if schema.get(name) == pl.String]
     finite = [text.name for text in texts if not text.str.contains("^[-+]?[iI]").any()]
-    return frame.with_columns(map(as_text, lacking)), finite
+    return frame.with_columns(spelt), finite

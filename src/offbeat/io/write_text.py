@@ -12,7 +12,7 @@ from offbeat.kernels import each
 
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^\s*[-+][$€£]?[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£]?$"  # a signed number
-_THREADED_ROWS = 5000  # in a smaller frame, starting threads costs more than they save
+THREADED_ROWS = 5000  # in a smaller frame, starting threads costs more than they save
 
 
 class Section(NamedTuple):
@@ -101,7 +101,7 @@ def _safe_names(names: list[str]) -> list[str]:
 def _safe(frame: pl.DataFrame) -> pl.DataFrame:
     names = _safe_names(frame.columns)
     columns = [flat(column).alias(name) for column, name in zip(frame, names, strict=True)]
-    return pl.DataFrame(each(_defused, columns, worth=len(frame) > _THREADED_ROWS))
+    return pl.DataFrame(each(_defused, columns, worth=len(frame) > THREADED_ROWS))
 
 
 def _defused(column: pl.Series) -> pl.Series:
