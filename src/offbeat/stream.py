@@ -1,5 +1,6 @@
 """Scoring data that comes in parts."""
 
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Unpack
 
@@ -9,10 +10,11 @@ from offbeat.context import Progress, silent
 from offbeat.deciding import Rule
 from offbeat.detection import Detection, Frame
 from offbeat.encoders.base import Cells
+from offbeat.encoders.groups import group_keys
 from offbeat.encoders.series import SeriesSchema
 from offbeat.encoders.timeline import LateRowError, Tail
 from offbeat.io.read import Data
-from offbeat.io.table import ReadOptions
+from offbeat.io.table import ReadOptions, Table
 
 if TYPE_CHECKING:
     from offbeat.model import Model
@@ -25,7 +27,7 @@ class Stream:
     model: "Model"
     rule: Rule
     strict: bool = False  # refuse a row that is earlier than one already scored
-    tails: dict[str, Tail] = field(default_factory=dict, repr=False)
+    tails: MutableMapping[str, Tail] = field(default_factory=dict, repr=False)
 
     def read(self, data: Data, **options: Unpack[ReadOptions]) -> Cells:
         """Take in the next rows. Ones that are refused leave the stream as it was."""
@@ -44,10 +46,21 @@ class Stream:
         self.tails.update(line.tails)
         return cells
 
+    def groups(self, table: Table) -> set[str]:
+        """Return the keys in `tails` of the machines that have rows in `table`."""
+        schema = self.model.schema
+        if not isinstance(schema, SeriesSchema) or not schema.groups:
+            return {""}
+        return set(group_keys(table, schema.groups).unique().to_list())
+
+    def judge(self, cells: Cells, progress: Progress = silent) -> Detection:
+        """Score and explain rows that `read` took in. This neither uses nor changes the history."""
+        scored = self.model.assess(cells, progress)
+        return self.model.detection(cells, scored, self.rule, progress=progress)
+
     def examine(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Detection:
         """`Model.examine` on the next rows."""
-        cells, model = self.read(data, **options), self.model
-        return model.detection(cells, model.assess(cells, progress), self.rule, progress=progress)
+        return self.judge(self.read(data, **options), progress)
 
     def detect(self, data: Data, **options: Unpack[ReadOptions]) -> Frame:
         """`Model.detect` on the next rows."""

@@ -1,6 +1,7 @@
 """The commands that score new data: `detect` and `serve`."""
 
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import offbeat
 from offbeat.cli import options as shared
 from offbeat.cli.terminal import note, progress, say
 from offbeat.errors import OffbeatError
+
+EXIT_SECONDS = 1.0  # for an orderly exit of the service, once it has stopped
 
 
 @click.command()
@@ -91,7 +94,20 @@ def serve(model_file: Path, host: str, port: int, false_alarm_rate: float | None
 
     model, token = offbeat.load(model_file), os.environ.get("OFFBEAT_TOKEN", "").strip()
     options = {"token": token, "false_alarm_rate": false_alarm_rate, "most_bytes": int(max_body * 2**20)}
-    with progress():
-        run(
-            model, host, port, lambda url: say(f"Serving {model_file} at {url}; the docs are at {url}/docs."), **options
-        )
+
+    def ready(url: str) -> None:
+        say(f"Serving {model_file} at {url}; the docs are at {url}/docs.")
+
+    try:
+        with progress():
+            run(model, host, port, ready, **options)
+    except (SystemExit, KeyboardInterrupt) as stop:  # by a signal
+        _end_soon(stop.code if isinstance(stop, SystemExit) and isinstance(stop.code, int) else 1)
+        raise
+
+
+def _end_soon(status: int) -> None:
+    """End the process even if a thread is still scoring for a client that was cut off, which Python would wait for."""
+    timer = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    timer.daemon = True
+    timer.start()

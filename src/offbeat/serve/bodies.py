@@ -23,6 +23,10 @@ Record = dict[str, Any]
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[-+][\d:]+)?)?")
 
 
+class NoRecordsError(OffbeatError):
+    """The body is an empty list, so there is nothing to score."""
+
+
 class Bodies:
     """Reads bodies for one model."""
 
@@ -46,6 +50,8 @@ class Bodies:
                 raise OffbeatError(
                     f'Record {number} has none of the fields that the model scores, such as "{self.names[0]}".'
                 )
+        if not records:
+            raise NoRecordsError
         return records
 
     def likeness(self, records: list[Record]) -> Hashable | None:

@@ -49,8 +49,10 @@ def operation(model: Model, most_bytes: int) -> dict[str, Any]:
                 "description": "A result for each item, in order.",
                 "content": {"application/json": {"schema": results}},
             },
+            "408": {"description": "The body stopped arriving, or came too slowly."},
             "413": {"description": f"The body has more than {most_bytes:,} bytes."},
             "415": {"description": "The Content-Type is none of those above."},
             "422": {"description": "The body cannot be scored; `detail` names the field or line."},
+            "503": {"description": "Too many large requests are waiting."},
         },
     }

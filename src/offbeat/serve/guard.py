@@ -6,7 +6,11 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
+from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+HEALTH = "/health"
 
 
 def is_loopback(host: str) -> bool:
@@ -23,6 +27,11 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self.app, self.token = app, token
+        self._health = Route(HEALTH, JSONResponse({}))
+
+    def _is_health(self, scope: Scope) -> bool:
+        """Match the path as the router will, which takes off the prefix of a proxy or of an enclosing app."""
+        return scope["path"].endswith(HEALTH) and self._health.matches(scope)[0] is not Match.NONE
 
     def _refusal(self, headers: Headers) -> JSONResponse | None:
         if self.token:
@@ -41,5 +50,11 @@ class Guard:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        guarded = scope["type"] == "http" and scope["path"] != "/health"
-        await ((guarded and self._refusal(Headers(scope=scope))) or self.app)(scope, receive, send)
+        is_open = scope["type"] == "lifespan" or self._is_health(scope)
+        refusal = None if is_open else self._refusal(Headers(scope=scope))
+        if refusal is None:
+            await self.app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await WebSocketClose()(scope, receive, send)
+        else:
+            await refusal(scope, receive, send)

@@ -2,8 +2,10 @@
 
 from collections import deque
 
-import polars as pl
+import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from offbeat.arrays import Bools
 
 RECENT = 1000  # rows, over which the live alarm rate is taken
 
@@ -25,12 +27,11 @@ class Metrics:
         )
         ProcessCollector(registry=own)
 
-    def scored(self, results: pl.DataFrame) -> None:
+    def scored(self, flags: Bools) -> None:
         """Count a request's rows."""
-        flags = results.get_column("is_anomaly").to_list()
         self._rows.inc(len(flags))
-        self._alarms.inc(sum(flags))
-        self._recent.extend(flags)
+        self._alarms.inc(int(np.count_nonzero(flags)))
+        self._recent.extend(flags[-RECENT:].tolist())
 
     def answered(self, status: int, seconds: float) -> None:
         """Count a request."""
