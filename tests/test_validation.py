@@ -178,3 +178,10 @@ def test_a_field_from_a_later_version_is_not_dropped_silently():
     manifest["model"]["fields"]["profile"] = 1
     with pytest.raises(offbeat.ModelFileError, match="Upgrade Offbeat"):
         forged(manifest, arrays)
+
+
+def test_a_report_is_not_written_under_the_name_of_a_pdf(model, fresh, tmp_path):
+    with pytest.raises(offbeat.OffbeatError, match="written as HTML"):
+        offbeat.report.save(model.examine(fresh), tmp_path / "page.pdf")
+    with pytest.raises(offbeat.OffbeatError, match="written as HTML"):
+        app(["detect", "absent.offbeat", "absent.csv", "--report", "page.pdf"], standalone_mode=False)

@@ -25,6 +25,7 @@ import safetensors.numpy
 from offbeat import __version__, migrations
 from offbeat.errors import ModelFileError, OffbeatError
 from offbeat.io.atomic import replacing
+from offbeat.io.suffixes import check_model_name
 from offbeat.validation import InconsistentError, validate
 from offbeat.validation import require as require
 
@@ -32,11 +33,6 @@ FORMAT = "offbeat-model"
 VERSION = len(migrations.STEPS) + 1
 MOST_BYTES, MOST_TEXT = 4 << 30, 256 << 20  # unpacked: the whole, and the manifest
 
-OTHER_FORMATS = {
-    ".onnx", ".pmml", ".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".hdf5", ".keras", ".pb", ".tflite", ".mlmodel",
-    ".pkl", ".pickle", ".joblib", ".skops", ".npy", ".npz", ".gz", ".json", ".jsonl", ".yaml", ".yml", ".xml",
-    ".csv", ".tsv", ".parquet", ".xlsx", ".html",
-}  # fmt: skip
 
 T = TypeVar("T")
 _classes: dict[str, Any] = {}
@@ -125,18 +121,9 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
         return file.read(archive.getinfo(name).file_size)
 
 
-def check_name(path: Path) -> None:
-    """Refuse a name for a model file that makes other programs, and people, expect another format."""
-    if path.suffix.lower() in OTHER_FORMATS:
-        raise OffbeatError(
-            f"Cannot write {path}: a model is saved in Offbeat's own format, not as {path.suffix}. "
-            f"Name it {path.with_suffix('.offbeat').name}."
-        )
-
-
 def save(value: object, path: str | PathLike[str]) -> None:
     """Write `value` whole, or leave `path` as it was. What `load` would refuse is refused here."""
-    check_name(Path(path))
+    check_model_name(Path(path))
     content = to_bytes(value)
     try:
         from_bytes(content, type(value))

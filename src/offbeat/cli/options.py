@@ -8,6 +8,7 @@ import click
 from click import option
 
 from offbeat.errors import OffbeatError
+from offbeat.io.suffixes import check_model_name, check_report_name
 
 F = TypeVar("F", bound=Callable[..., None])
 PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
@@ -54,6 +55,17 @@ class Commands(click.Group):
         return name, command, rest
 
 
+def _checked_by(check: Callable[[Path], None]) -> Callable[[click.Context, click.Parameter, Path | None], Path | None]:
+    """Return a callback that refuses an output's name before any work is done."""
+
+    def callback(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+        if path is not None:
+            check(path)
+        return path
+
+    return callback
+
+
 model_file = click.argument("model_file", metavar="MODEL", type=PATH)
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON.")
 results = option(
@@ -62,28 +74,21 @@ results = option(
 )  # fmt: skip
 
 maps = option("--maps", type=PATH, metavar="DIR", help="Also write each picture with its heat map over it.")
-report = option("--report", type=PATH, metavar="PAGE.html", help="Also write a self-contained page.")
+report = option(
+    "--report",
+    type=PATH,
+    callback=_checked_by(check_report_name),
+    metavar="PAGE.html",
+    help="Also write a self-contained page.",
+)
 
 
 def model_output(*, required: bool) -> Callable[[F], F]:
     """The option that names a new model file."""
-
-    def checked(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
-        from offbeat.storage import check_name
-
-        if path is not None:
-            check_name(path)
-        return path
-
     return option(
-        "--output",
-        "-o",
-        type=PATH,
-        required=required,
-        callback=checked,
-        metavar="MODEL",
+        "--output", "-o", type=PATH, required=required, callback=_checked_by(check_model_name), metavar="MODEL",
         help="The model file to write.",
-    )
+    )  # fmt: skip
 
 
 # The options below arrive as the library's own keywords.

@@ -88,13 +88,6 @@ class Curve:
         """`outcomes` at one threshold."""
         return {name: float(values[0]) for name, values in self.outcomes(np.array([threshold])).items()}
 
-    def best_threshold(self) -> float:
-        """The threshold of least cost, or of best F1 without costs; of equals, the one with fewest alarms."""
-        thresholds = self.thresholds()
-        outcomes = self.outcomes(thresholds)
-        loss = outcomes.get("cost", -outcomes["f1"])
-        return float(thresholds[np.argmax(loss <= loss.min() + 1e-12 * abs(loss.min()))])
-
     def scarcity(self) -> str | None:
         """A warning if there are too few anomalies for firm figures."""
         count = len(self.anomalies)

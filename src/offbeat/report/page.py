@@ -20,6 +20,7 @@ from offbeat.evaluation.comparison import Comparison
 from offbeat.evaluation.judging import Evaluation
 from offbeat.io.atomic import replacing
 from offbeat.io.display import printable, shortened
+from offbeat.io.suffixes import check_report_name
 from offbeat.regions import RegionExplainer
 from offbeat.report import classes, plots
 from offbeat.report.alarms import top_alarms
@@ -155,6 +156,7 @@ def render(result: Result) -> str:
 
 def save(result: Result, path: str | PathLike[str]) -> None:
     """Write the page, whole or not at all."""
+    check_report_name(Path(path))
     html = render(result).encode(errors="replace")
     with replacing(Path(path)) as file:
         file.write(html)

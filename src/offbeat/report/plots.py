@@ -145,7 +145,7 @@ def _along(evaluation: Evaluation) -> tuple[Floats, dict[str, Floats]]:
     """Some thresholds from high to low that trace the curves closely, and the outcomes there."""
     curve = evaluation.curve
     picks = [part[np.linspace(0, len(part) - 1, POINTS // 2).astype(int)] for part in (curve.normal, curve.anomalies)]
-    marks = [curve.best_threshold(), evaluation.threshold, np.nextafter(min(picks[0][0], picks[1][0]), -np.inf)]
+    marks = [evaluation.tuned_threshold, evaluation.threshold, np.nextafter(min(picks[0][0], picks[1][0]), -np.inf)]
     thresholds = np.unique(np.concatenate([*picks, curve.normal[-POINTS // 4 :], marks]))[::-1]
     return thresholds, curve.outcomes(thresholds)
 
@@ -182,10 +182,10 @@ def cost(evaluation: Evaluation) -> Figure:
     thresholds, at = _along(evaluation)
     key, curve = "cost" if "cost" in at else "f1", evaluation.curve
     figure, axes = _axes("Threshold", "Total cost" if key == "cost" else "F1")
-    best = curve.best_threshold()
+    best = evaluation.tuned_threshold
     edges = _score_axis(axes, np.r_[thresholds, [best] * 3], evaluation.threshold)
     axes.plot(thresholds[::-1], at[key][::-1], color=NORMAL, linewidth=1.8, drawstyle="steps-post")
-    axes.plot(best, curve.at(best)[key], "D", color=INK, markerfacecolor="none", markersize=9, label="Best here")
+    axes.plot(best, curve.at(best)[key], "D", color=INK, markerfacecolor="none", markersize=9, label="Tuned")
     axes.plot(
         evaluation.threshold, curve.at(evaluation.threshold)[key], "o", color=ALARM, label="The model's threshold"
     )
