@@ -1,7 +1,9 @@
 """Calling a user's fitted scikit-learn classifier or PyTorch module."""
 
 import sys
+from contextlib import nullcontext
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,9 @@ from numpy.typing import NDArray
 
 from offbeat.arrays import Floats
 from offbeat.errors import OffbeatError
+from offbeat.forking import claim_torch
 from offbeat.io.table import Table
+from offbeat.kernels.torch_state import single_precision, standard_modes
 
 
 def _is_module(item: object) -> bool:
@@ -68,15 +72,20 @@ def _outputs(classifier: Any, x: Any) -> Floats:
 
 
 def _forward(module: Any, x: NDArray[Any]) -> NDArray[Any]:
-    """In evaluation mode, on the module's own device; the module is left as it was."""
+    """In evaluation mode, on the module's own device and in its own dtype; the module is left as it was."""
     import torch
 
-    modes, like = {part: part.training for part in module.modules()}, next(module.parameters(), torch.zeros(0))
+    claim_torch()
+    modes = {part: part.training for part in module.modules()}
+    weights = (one for one in chain(module.parameters(), module.buffers()) if one.is_floating_point())
+    like = next(weights, torch.zeros(0, dtype=torch.float32, device="cpu"))
+    # A module in double precision may rely on that being the default for the tensors that it makes.
+    default_dtype = nullcontext() if like.dtype == torch.float64 else single_precision()
     try:
         module.eval()
-        with torch.no_grad():
+        with standard_modes(gradients=False), default_dtype:
             outputs = [module(part.to(like)) for part in torch.split(torch.tensor(x), 4096)]
+            return torch.cat([getattr(one, "logits", one) for one in outputs]).cpu().double().numpy()
     finally:
         for part, training in modes.items():
             part.training = training
-    return torch.cat([getattr(one, "logits", one) for one in outputs]).cpu().double().numpy()

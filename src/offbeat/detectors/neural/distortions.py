@@ -16,7 +16,20 @@ def _moved(x: Tensor, trainer: Trainer, amount: float, angle: Tensor | float = 0
     cos, sin = (wave(turn[0] + angle) * zoom[0].exp() for wave in (torch.cos, torch.sin))
     matrix = torch.stack([cos * mirror, shear[0] - sin, shift[0], sin * mirror, cos, shift[1]], 1).view(-1, 2, 3)
     grid = functional.affine_grid(matrix, list(x.shape), align_corners=False)
-    return functional.grid_sample(x, grid, padding_mode="border", align_corners=False)
+    return sampled(x, grid)
+
+
+def sampled(x: Tensor, grid: Tensor) -> Tensor:
+    """`grid_sample` in which points outside a picture take the value of its nearest edge.
+
+    MPS in PyTorch 2.6 has neither `padding_mode="border"` nor this operation's gradient. So the points are kept
+    within the centres of the outermost pixels, and a gradient goes by way of the CPU.
+    """
+    if x.is_mps and x.requires_grad:
+        return sampled(x.cpu(), grid.cpu()).to(x.device)
+    height, width = x.shape[2:]
+    reach = grid.new_tensor([1 - 1 / width, 1 - 1 / height])
+    return functional.grid_sample(x, grid.clamp(-reach, reach), align_corners=False)
 
 
 def varied(x: Tensor, trainer: Trainer, rows: float = 0) -> Tensor:
@@ -35,9 +48,10 @@ def _of_pictures(x: Tensor, other: Tensor, kind: Tensor, trainer: Trainer) -> Te
     """Kind 0 is turned far and perhaps mirrored; 1 and 2 are spliced, 2 with a half upside down; 3 is stained."""
     n, turned = len(x), kind.flatten() == 0
     angle = turned * (0.3 + 1.4 * trainer.uniform(n)) * math.pi
-    own = _moved(x, trainer, 1, angle, 1 - 2.0 * (turned & (trainer.uniform(n) < 0.5)))
+    mirrored = turned & (trainer.uniform(n) < 0.5)
+    own = _moved(x, trainer, 1, angle, 1 - 2 * mirrored.float())
 
-    down, across = (torch.linspace(-1, 1, side, device=x.device) for side in x.shape[2:])
+    down, across = (torch.linspace(-1, 1, side, dtype=x.dtype, device=x.device) for side in x.shape[2:])
     slant = 2 * math.pi * trainer.uniform(n, 1, 1, 1)
     half = (10 * (down[:, None] * slant.sin() + across * slant.cos() + 0.08 * trainer.noise(n, 1, 1, 1))).sigmoid()
     spliced = own.lerp(torch.where(kind == 2, other.flip(2, 3), other), half)
@@ -52,5 +66,5 @@ def _of_pictures(x: Tensor, other: Tensor, kind: Tensor, trainer: Trainer) -> Te
 def _of_rows(x: Tensor, other: Tensor, kind: Tensor, trainer: Trainer) -> Tensor:
     """Kinds 0 and 1 take half of their cells from the other row; 2 and 3 get noise in a few cells or in all."""
     chance = trainer.uniform(*x.shape)
-    noisy = x + trainer.noise(*x.shape) * torch.where(kind == 2, 3.0 * (chance < 0.2), 1.0)
+    noisy = x + trainer.noise(*x.shape) * torch.where(kind == 2, 3 * (chance < 0.2).float(), 1.0)
     return torch.where(kind < 2, torch.where(chance < 0.5, other, x), noisy)

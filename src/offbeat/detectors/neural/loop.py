@@ -39,13 +39,22 @@ class Trainer:
         order = order.repeat(2) if len(order) == 1 else order  # batch normalisation needs two
         self.x, self.classes = self.x[order], None if self.classes is None else self.classes[order]
 
+    @property
+    def channels_last(self) -> bool:
+        """Whether pictures may lie in memory with their channels last. On MPS, gradients fail in that layout."""
+        return self.device != "mps"
+
+    def on_device(self, x: Tensor) -> Tensor:
+        """`x` on the training device, in a layout that it supports."""
+        return (x if self.channels_last else x.contiguous()).to(self.device)
+
     def noise(self, *shape: int) -> Tensor:
         """Standard normal numbers."""
-        return torch.randn(shape, generator=self.random).to(self.device)
+        return torch.randn(shape, generator=self.random, dtype=torch.float32).to(self.device)
 
     def uniform(self, *shape: int) -> Tensor:
         """Numbers from 0 to 1."""
-        return torch.rand(shape, generator=self.random).to(self.device)
+        return torch.rand(shape, generator=self.random, dtype=torch.float32).to(self.device)
 
     def initialise(self, network: nn.Module, gain: float = 1) -> None:
         """Draw weights from N(0, gain / inputs) and set biases to 0."""
@@ -71,13 +80,13 @@ class Trainer:
         network.eval()
         with torch.no_grad():
             result = torch.cat(
-                [network(batch.to(self.device)) for batch in torch.split((self.x if x is None else x)[:most], 128)]
+                [network(self.on_device(batch)) for batch in torch.split((self.x if x is None else x)[:most], 128)]
             )
         network.train(training)
         return result
 
     def _take(self, which: Tensor) -> list[Tensor]:
-        return [one[which].to(self.device) for one in (self.x, self.classes) if one is not None]
+        return [self.on_device(one[which]) for one in (self.x, self.classes) if one is not None]
 
     def _batches(self, first: int) -> Iterator[list[Tensor]]:
         n = len(self.x) - first
