@@ -120,7 +120,7 @@ def test_a_convolutional_network_serves_too(tmp_path):
 def test_without_the_extra_auto_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, pretrained.__name__)
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(offbeat.OffbeatError, match=r'pip install "offbeat\[vision\]"'):
+    with pytest.raises(offbeat.OffbeatError, match=r"pip install.*\[vision\]"):
         offbeat.fit(cloth(6))
 
 

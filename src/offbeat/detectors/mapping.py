@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offbeat.arrays import Details, Floats
-from offbeat.detectors.base import Detector
+from offbeat.detectors.base import Detector, fitted
+from offbeat.validation import require
 
 
 @dataclass(kw_only=True)
@@ -17,7 +18,13 @@ class PartByPart(Detector):
 
     takes = ("pictures",)
     cross_fit_rows = 500
-    top: ClassVar[float] = 0.01  # the share of a map's cells, the highest, whose mean is the picture's score
+
+    top: float = fitted(0.01)  # the share of a map's cells, the highest, whose mean is the picture's score
+
+    def validate(self) -> None:
+        super().validate()
+        require(self.on_pictures, '"shape"')
+        require(0 < self.top <= 1, '"top"')
 
     @abstractmethod
     def _map(self, row: NDArray[Any]) -> Floats:

@@ -15,38 +15,58 @@ from offbeat.context import Context
 from offbeat.detectors.base import fitted, setting
 from offbeat.detectors.mapping import PartByPart
 from offbeat.detectors.neural.lazy import pretrained
+from offbeat.detectors.neural.provenance import DEFAULT_WEIGHTS, Provenance
+from offbeat.detectors.pickling import WithoutCaches
+from offbeat.errors import ModelFileError
 from offbeat.kernels.coreset import coreset
 from offbeat.kernels.neighbours import Index
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 AXES, LEVELLED = 128, 48  # principal axes that are kept; and about how many of them are scaled to equal variance
 REMAINDER = 0.5  # its weight: a new colour or light shows there too
 SAMPLE, CHUNK = 20_000, 120_000  # patches from which the axes are found; and that are thinned at a time
+TOP = 0.004  # the share of the patches that make a picture's score: fewer find smaller defects, and more noise
+LEAST_SIDE, MOST_SIDE, MOST_NEIGHBOURS = 56, 672, 100
+MOST_LAYERS = MOST_TOGETHER = 8  # of a preset; they bound the memory that a model file can ask for
 
 
+@stored("patches.preset")
 @dataclass(frozen=True)
 class Preset:
-    """What trades speed for accuracy."""
+    """What trades speed for accuracy. A model keeps the values that it was fitted with."""
 
     side: int
     detail: int  # pictures are decoded at no more than the area of this square
-    depths: tuple[float, ...]  # of the layers whose features are used
-    mix: tuple[float, ...]  # the weights with which those are summed, to save memory; none keeps them side by side
+    depths: list[float]  # of the layers whose features are used
+    mix: list[float]  # the weights with which those are summed, to save memory; none keeps them side by side
     blend: float  # how much of a patch's features is the mean of its 3 by 3 surroundings
     kept: int
     neighbours: int
     together: int  # pictures in each call of the network: always as many, so that no score depends on its batch
 
+    def validate(self) -> None:
+        require(LEAST_SIDE <= self.side <= MOST_SIDE, "the preset's side")
+        require(LEAST_SIDE <= self.detail <= 2 * MOST_SIDE, "the preset's detail")
+        require(1 <= len(self.depths) <= MOST_LAYERS, "the preset's number of layers")
+        require(len(self.mix) in (0, len(self.depths)), "a weight for each layer")
+        require(all(0 <= share <= 1 for share in (*self.depths, *self.mix, self.blend)), "the preset's shares")
+        require(self.kept > 0 and 1 <= self.neighbours <= MOST_NEIGHBOURS, "the preset's neighbours")
+        require(1 <= self.together <= MOST_TOGETHER, "the preset's batch size")
 
-PRESETS = {
-    "accurate": Preset(336, 672, (0.75, 1), (0.25, 1), blend=0.8, kept=8000, neighbours=20, together=1),
-    "fast": Preset(168, 256, (0.25, 0.75, 1), (), blend=0, kept=3000, neighbours=8, together=4),
+
+#: Those of the models of format 1, which hold only a preset's name. They must never change.
+FORMAT_1_PRESETS = {
+    "accurate": Preset(336, 672, [0.75, 1.0], [0.25, 1.0], blend=0.8, kept=8000, neighbours=20, together=1),
+    "fast": Preset(168, 256, [0.25, 0.75, 1.0], [], blend=0.0, kept=3000, neighbours=8, together=4),
 }
+#: Those of new fits, which may be tuned.
+PRESETS = dict(FORMAT_1_PRESETS)
 
 
 @stored("detector.patches")
 @dataclass(kw_only=True)
-class Patches(PartByPart):
+class Patches(WithoutCaches, PartByPart):
     """Each patch's mean distance to the nearest normal patches, in a pretrained network's features.
 
     After PatchCore (Roth et al., 2022) and AnomalyDINO (Damm et al., 2025). The features are scaled to unit length,
@@ -59,35 +79,61 @@ class Patches(PartByPart):
 
     name = "patches"
     summary = "What auto is for photographs: finds small defects, and shows where."
-    top = 0.004
 
-    weights: str = setting("facebook/dinov2-small", "A model on Hugging Face, or a folder with one.", str)
+    weights: str = setting(DEFAULT_WEIGHTS, "A model on Hugging Face, or a folder with one.", str)
     preset: str = setting("accurate", "fast sees a quarter of the pixels.", words=tuple(PRESETS))
-    side: int | str = setting("auto", "Pictures are scaled to the area of this square.", int, 56, 672, words=("auto",))
+    side: int | str = setting(
+        "auto", "Pictures are scaled to the area of this square.", int, LEAST_SIDE, MOST_SIDE, words=("auto",)
+    )
     max_patches: int | str = setting("auto", "The most normal patches to keep.", int, 10, 100_000, words=("auto",))
-    n_neighbors: int | str = setting("auto", "How many neighbours to average over.", int, 1, 100, words=("auto",))
-    checksum: str = fitted()  # of the weights
+    n_neighbors: int | str = setting(
+        "auto", "How many neighbours to average over.", int, 1, MOST_NEIGHBOURS, words=("auto",)
+    )
+    checksum: str = fitted()  # of the weights' files
     revision: str | None = fitted()
-    centre: Singles = fitted()
+    provenance: Provenance | None = fitted(None)  # None in format 1
+    preset_values: Preset | None = fitted(None)  # likewise
+    top: float = fitted(0.004)
+    centre: Singles = fitted()  # the features' mean, and below it their scale
     axes: Singles = fitted()
     gains: Singles = fitted()  # of the axes, and then of the remainder
     bank: Singles = fitted()
 
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, centre=(2, None), axes=(None, None))
+        features, axes = self.axes.shape
+        require(axes <= features, 'the shape of "axes"')
+        require_shapes(self, centre=(2, features), gains=(axes + 1,), bank=(None, axes + 1))
+        require_finite(self, "centre", "axes", "gains", "bank")
+
+    @property
+    def _is_fitted(self) -> bool:
+        return "checksum" in vars(self)
+
+    @property
+    def _preset(self) -> Preset:
+        if self.preset_values:
+            return self.preset_values
+        return (FORMAT_1_PRESETS if self._is_fitted else PRESETS)[self.preset]
+
     @property
     def _side(self) -> int:
-        return PRESETS[self.preset].side if isinstance(self.side, str) else self.side
+        return self._preset.side if isinstance(self.side, str) else self.side
 
     @property
     def most_values(self) -> int:  # type: ignore[override]
-        return 3 * max(PRESETS[self.preset].detail, self._side) ** 2
+        return 3 * max(self._preset.detail, self._side) ** 2
 
     @cached_property
     def _backbone(self) -> pretrained.Backbone:
-        return pretrained.backbone(self.weights, self.__dict__.get("revision"), self.__dict__.get("checksum"))
+        if self._is_fitted:
+            return pretrained.fitted_backbone(self.weights, self.revision, self.checksum, self.provenance)
+        return pretrained.backbone(self.weights)
 
     def _rows(self, items: NDArray[Any]) -> Any:
         """8-bit features of shape (n, rows, columns, layers, features), so that thousands of pictures fit in memory."""
-        preset = PRESETS[self.preset]
+        preset = self._preset
         groups = (
             np.resize(items[i : i + preset.together], (preset.together, *items.shape[1:]))
             for i in range(0, len(items), preset.together)
@@ -103,7 +149,7 @@ class Patches(PartByPart):
 
     def _vectors(self, rows: NDArray[Any]) -> Singles:
         """A row for each patch."""
-        x, blend = rows.astype(np.float32), PRESETS[self.preset].blend
+        x, blend = rows.astype(np.float32), self._preset.blend
         x /= np.maximum(np.sqrt(np.einsum("...i,...i", x, x))[..., None], 1)
         if blend:
             around = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0), (0, 0)], "edge")
@@ -112,13 +158,19 @@ class Patches(PartByPart):
         return x.reshape(-1, x.shape[3] * x.shape[4])
 
     def _points(self, rows: NDArray[Any]) -> Singles:
-        x = (self._vectors(rows) - self.centre[0]) * self.centre[1]
+        vectors = self._vectors(rows)
+        if vectors.shape[1] != self.centre.shape[1]:
+            raise ModelFileError("The model is damaged: its patches do not fit its network. Fit a new model.")
+        x = (vectors - self.centre[0]) * self.centre[1]
         along = x @ self.axes
         remainder = np.sqrt(np.maximum(np.einsum("ij,ij->i", x, x) - np.einsum("ij,ij->i", along, along), 0))
         return np.asarray(np.column_stack([along, remainder]) * self.gains)
 
     def _fit(self, x: Floats, context: Context) -> None:
-        self.checksum, self.revision = self._backbone.checksum, self._backbone.revision
+        backbone = self._backbone
+        self.preset_values, self.top = PRESETS[self.preset], TOP
+        self.checksum, self.revision = backbone.checkpoint.checksum, backbone.checkpoint.revision
+        self.provenance = backbone.provenance()
         if Path(self.weights).expanduser().is_dir():
             self.weights = str(Path(self.weights).expanduser().resolve())
         order, patches, layers = context.random().permutation(len(x)), x.shape[1] * x.shape[2], x.shape[3]
@@ -134,7 +186,7 @@ class Patches(PartByPart):
         self.gains = (np.append(variances[:AXES], 0) + floor).astype(np.float32) ** -0.5
         self.gains[-1] *= REMAINDER
 
-        count = PRESETS[self.preset].kept if isinstance(self.max_patches, str) else self.max_patches
+        count = self._preset.kept if isinstance(self.max_patches, str) else self.max_patches
         self.bank, chunk = np.empty((0, len(self.gains)), np.float32), max(CHUNK // patches, 1)
         for start in range(0, len(x), chunk):
             if start:
@@ -144,13 +196,15 @@ class Patches(PartByPart):
 
     @cached_property
     def _index(self) -> Index:
-        return Index(
-            self.kept_rows(), PRESETS[self.preset].neighbours if isinstance(self.n_neighbors, str) else self.n_neighbors
-        )
+        neighbours = self._preset.neighbours if isinstance(self.n_neighbors, str) else self.n_neighbors
+        return Index(self.kept_rows(), neighbours)
 
     def _map(self, row: NDArray[Any]) -> Floats:
         points = self._points(row[None]).astype(float)
         return self._index.map(points, lambda _, distances, found: distances.mean(axis=1)).reshape(row.shape[:2])
+
+    def holdings(self, noun: str) -> list[str]:
+        return [f"the pretrained network's features of {len(self.bank):,} patches of training {noun}s, but no pixels"]
 
     def kept_rows(self) -> Floats:
         return self.bank.astype(float)

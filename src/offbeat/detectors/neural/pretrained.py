@@ -1,145 +1,165 @@
-"""Pretrained vision networks from Hugging Face: finding their weights, and the features of a picture's patches."""
+"""The features of a picture's patches, from the very pretrained network that a model was fitted with."""
 
-import hashlib
-import json
-import math
+from __future__ import annotations
+
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from threading import Lock
-from typing import Any
 
-import huggingface_hub
+import numpy as np
 import torch
 import transformers
 from torch import Tensor
 from torch.nn import functional
 
 from offbeat.arrays import Singles
+from offbeat.detectors.neural import checkpoints
+from offbeat.detectors.neural.feature_maps import Layout
+from offbeat.detectors.neural.preprocessing import IMAGE_PROCESSOR, Normalisation, read_normalisation
+from offbeat.detectors.neural.provenance import (
+    DEFAULT_CHECKSUM,
+    DEFAULT_PROVENANCE,
+    DEFAULT_REVISION,
+    DEFAULT_WEIGHTS,
+    RESPONSE_SIZE,
+    Provenance,
+)
 from offbeat.errors import OffbeatError
 
-FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
-IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-_loading = Lock()
+# Saved responses depend on these, and on the order in which `_response` draws its numbers.
+PROBE_GRID = (6, 10)
+PROBE_DEPTHS = (0.5, 1)
 
-
-def _folder(name: str, revision: str | None) -> Path:
-    if (local := Path(name).expanduser()).is_dir():
-        return local
-    for offline in (True, False):  # what is already downloaded needs no network
-        try:
-            found = huggingface_hub.snapshot_download(
-                name, revision=revision, allow_patterns=FILES, local_files_only=offline
-            )
-            if not offline or any(Path(found).glob("*.safetensors")):
-                return Path(found)
-        except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
-            cause = error
-    raise OffbeatError(
-        f'Cannot get the weights "{name}": it is no folder, and Hugging Face did not supply it '
-        f"({str(cause).strip().splitlines()[0]}). Give a folder that has them: with --set weights=FOLDER when "
-        "fitting, or later in the environment variable OFFBEAT_WEIGHTS."
-    )
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Without the libraries' progress bars and reports, and without drawing on the caller's random numbers."""
-    logging: Any = transformers.logging
-    with _loading, torch.random.fork_rng(devices=[]):
-        level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
-            yield
-        finally:
-            logging.set_verbosity(level)
-            if bars:
-                logging.enable_progress_bar()
+ADVICE = "Name the folder with the right ones in the environment variable OFFBEAT_WEIGHTS, or fit again."
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """A vision transformer or a convolutional network, with what identifies its weights."""
+    """A vision transformer or a convolutional network, with the way in which it is given pictures."""
 
-    network: Any
-    mean: Tensor
-    deviation: Tensor
-    checksum: str
-    revision: str | None  # on the hub
+    checkpoint: checkpoints.Checkpoint
+    normalisation: Normalisation
+    format_1: bool = False
 
     @property
-    def stride(self) -> int:
-        """The side of a patch in pixels."""
-        return int(getattr(self.network.config, "patch_size", None) or 16)
+    def _network(self) -> transformers.PreTrainedModel:
+        return self.checkpoint.network
 
-    def features(self, pictures: Singles, side: int, depths: tuple[float, ...]) -> Singles:
-        """(n, rows, columns, layers, features), at the area of `side` pixels each way.
+    @property
+    def _layout(self) -> Layout:
+        return (Layout.of_format_1 if self.format_1 else Layout.of)(self._network)
 
-        `depths` are shares of the way through the network; 1 is the last layer before any final normalisation.
-        A convolutional network's last stage is too coarse, and the one before stands in for it.
-        """
-        aspect = min(max(pictures.shape[1] / pictures.shape[2], 1 / 8), 8) ** 0.5
-        grid = [max(round(side / self.stride * share), 1) for share in (aspect, 1 / aspect)]
-        x = torch.tensor(pictures).movedim(-1, 1)
-        x = x if x.shape[1] == 3 else x.mean(1, keepdim=True)
-        x = functional.interpolate(x, [self.stride * count for count in grid], mode="bilinear", antialias=True)
-        stretch = {"interpolate_pos_encoding": True} if self.network.config.model_type in ("vit", "deit") else {}
-        with torch.no_grad():
-            x = (x.clamp(-1e3, 1e3) - self.mean) / self.deviation
-            layers = self.network(x, output_hidden_states=True, **stretch).hidden_states
-        last = len(layers) - 1 - (layers[-1].ndim == 4)
-        maps = [_as_map(layers[max(round(last * depth), 1)], grid) for depth in depths]
-        width = max(one.shape[3] for one in maps)
-        return torch.stack([functional.pad(one, [0, width - one.shape[3]]) for one in maps], 3).numpy()
+    def features(self, pictures: Singles, side: int, depths: Sequence[float]) -> Singles:
+        """Return (n, rows, columns, layers, features), for the pictures at the area of `side` pixels each way."""
+        with checkpoints.running(self.checkpoint.folder):
+            layout = self._layout
+            grid = layout.grid(pictures.shape[1], pictures.shape[2], side)
+            x = torch.tensor(pictures).movedim(-1, 1)
+            x = x if x.shape[1] == 3 else x.mean(1, keepdim=True)
+            x = functional.interpolate(x, [layout.stride * count for count in grid], mode="bilinear", antialias=True)
+            return layout.maps(self._network, self._normalised(x), depths).numpy()
+
+    def _normalised(self, x: Tensor) -> Tensor:
+        mean = x.new_tensor(self.normalisation.mean).view(3, 1, 1)
+        deviation = x.new_tensor(self.normalisation.deviation).view(3, 1, 1)
+        return (x.clamp(-1e3, 1e3) - mean) / deviation
+
+    def provenance(self) -> Provenance:
+        """Return what a model must record to know this backbone again."""
+        return Provenance(self.normalisation, self.checkpoint.digest, self.response())
+
+    def response(self) -> list[float]:
+        """Return random projections of the features of a fixed picture."""
+        key = f"response {self.normalisation} {self.format_1}"
+        if key not in self.checkpoint.probed:
+            with checkpoints.running(self.checkpoint.folder):
+                self.checkpoint.probed[key] = self._response()
+        return list(self.checkpoint.probed[key])
+
+    def _response(self) -> list[float]:
+        random = np.random.RandomState(0)  # NumPy keeps this generator's numbers the same in all versions
+        maps = self._layout.maps(self._network, self._probe(random), PROBE_DEPTHS)
+        vectors = functional.normalize(maps.flatten(0, 3).double(), eps=1e-300).numpy()
+        if not np.isfinite(vectors).all():
+            raise ValueError("its features are not finite")
+        over_patches = random.standard_normal((RESPONSE_SIZE, vectors.shape[0]))
+        over_features = random.standard_normal((RESPONSE_SIZE, vectors.shape[1]))
+        response: list[float] = (over_patches @ vectors * over_features).sum(axis=1).tolist()
+        return response
+
+    def _probe(self, random: np.random.RandomState) -> Tensor:
+        height, width = (self._layout.stride * count for count in PROBE_GRID)
+        noise = random.random_sample((1, 3, height, width))
+        return self._normalised(torch.tensor(noise, dtype=torch.float32))
+
+    def check_places(self) -> None:
+        """Refuse a network whose features would put a defect at the wrong place in the map."""
+        if self.checkpoint.probed.get("keeps places"):
+            return
+        with checkpoints.running(self.checkpoint.folder):
+            if not self._layout.keeps_places(self._network, self._probe(np.random.RandomState(0))):
+                raise ValueError("its hidden states do not follow the picture's patches row by row")
+        self.checkpoint.probed["keeps places"] = True
 
 
-def _as_map(layer: Tensor, grid: list[int]) -> Tensor:
-    if layer.ndim == 4:
-        return functional.adaptive_avg_pool2d(layer, (grid[0], grid[1])).movedim(1, -1)
-    return layer[:, -math.prod(grid) :].reshape(len(layer), *grid, -1)  # class and register tokens come first
+def backbone(name: str) -> Backbone:
+    """Return the network in a folder or on the hub, to fit on."""
+    revision = DEFAULT_REVISION if name == DEFAULT_WEIGHTS else None
+    folder = checkpoints.find(name, revision, with_processor=True)
+    found = Backbone(checkpoints.load(folder), read_normalisation(folder))
+    found.check_places()
+    return found
 
 
-def backbone(name: str, revision: str | None = None, checksum: str | None = None) -> Backbone:
-    """From a folder or the hub. With a `checksum`, no other weights will do, and OFFBEAT_WEIGHTS may say where."""
-    name = (checksum and os.environ.get("OFFBEAT_WEIGHTS")) or name
-    with _quiet():
-        folder = _folder(name, revision)
-        files = tuple((path, path.stat().st_mtime_ns) for path in sorted(folder.glob("*.safetensors")))
-        if not files:
-            raise OffbeatError(f'"{name}" has no .safetensors weights. Other formats can run code, and are not read.')
-        found = _load(folder, files)
-    if checksum not in (None, found.checksum):
+def fitted_backbone(name: str, revision: str | None, checksum: str, provenance: Provenance | None) -> Backbone:
+    """Return the network that a model was fitted with, and refuse any other. OFFBEAT_WEIGHTS may say where it is.
+
+    A model of format 1 has no `provenance`.
+    """
+    place = os.environ.get("OFFBEAT_WEIGHTS") or name
+    folder = checkpoints.find(place, revision)
+    if provenance:
+        found = Backbone(checkpoints.load(folder), provenance.normalisation)
+    else:
+        found = _format_1_backbone(folder)
+        provenance = _recovered_provenance(name, revision, checksum, found)
+
+    same_files = found.checkpoint.checksum == checksum
+    if not same_files and (provenance is None or found.checkpoint.digest != provenance.digest):
         raise OffbeatError(
-            f'The weights in "{name}" are not those that the model was fitted with (SHA-256 {str(checksum)[:12]}...). '
-            "Name the folder with the right ones in the environment variable OFFBEAT_WEIGHTS, or fit again."
+            f'The weights in "{place}" are not those that the model was fitted with (SHA-256 {checksum[:12]}...). '
+            + ADVICE
+        )
+    if provenance and found.normalisation != provenance.normalisation:
+        raise OffbeatError(
+            f'The preprocessing in "{place}" is not that of the weights "{name}", which the model was fitted with: '
+            f"{IMAGE_PROCESSOR} should have the image_mean {provenance.normalisation.mean} and the image_std "
+            f"{provenance.normalisation.deviation}. Mend that file, or fit again."
+        )
+    if provenance and not provenance.responds_like(found.response()):
+        raise OffbeatError(
+            f'The weights in "{place}" give other features than when the model was fitted: config.json has other '
+            "values, such as the activation, or this version of Transformers runs the network differently. " + ADVICE
         )
     return found
 
 
-@lru_cache(maxsize=2)
-def _load(folder: Path, files: tuple[tuple[Path, int], ...]) -> Backbone:
-    digest, preparation = hashlib.sha256(), folder / "preprocessor_config.json"
-    try:
-        for path, _ in files:
-            with path.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-        colours = IMAGENET | (json.loads(preparation.read_text("utf-8")) if preparation.exists() else {})
-        with torch.inference_mode(False):
-            network, report = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
-            )
-        if lacking := [key for key in report["missing_keys"] if not key.startswith("pooler")]:
-            raise ValueError(f"the weights lack {lacking[0]}")
-        mean, deviation = (torch.tensor(colours[key]).view(-1, 1, 1) for key in IMAGENET)
-        revision = folder.name if folder.parent.name == "snapshots" else None
-        found = Backbone(network.eval(), mean, deviation, digest.hexdigest(), revision)
-        found.features(torch.zeros(1, 8, 8, 3).numpy(), 4 * found.stride, (1,))
-    except Exception as error:  # a folder may hold anything, and transformers has no error type of its own
-        raise OffbeatError(
-            f"{folder} is not a vision network that can be used: {str(error).strip().splitlines()[0]}"
-        ) from error
-    return found
+def _format_1_backbone(folder: Path) -> Backbone:
+    return Backbone(checkpoints.load(folder), read_normalisation(folder, format_1=True), format_1=True)
+
+
+def _recovered_provenance(name: str, revision: str | None, checksum: str, found: Backbone) -> Provenance | None:
+    """Return what a model of format 1 would have recorded, if that can be known from another source than `found`.
+
+    The folder that it was fitted on is the best witness, as that may have had a preprocessing of its own.
+    """
+    known = DEFAULT_PROVENANCE if checksum == DEFAULT_CHECKSUM else None
+    folder = checkpoints.local_folder(name) if known else checkpoints.at_hand(name, revision)
+    if folder:
+        with suppress(OffbeatError):  # what lies there may have been replaced by anything
+            original = _format_1_backbone(folder)
+            if original.checkpoint.checksum == checksum:
+                return None if original.checkpoint is found.checkpoint else original.provenance()
+    return known
