@@ -63,6 +63,12 @@ def test_generated_outliers_cure_overconfidence(trained):
     assert not len(plain.detector.generated_outliers())
 
 
+def test_info_says_what_a_classifier_holds_of_its_pictures(trained):
+    held = trained.info()["holds"]
+    assert f"the network's last hidden layer for each of {len(trained.detector.hidden)} training pictures" in held
+    assert "16 training pictures, distorted or spliced, as examples of outliers" in held
+
+
 def test_a_missed_anomaly_can_be_fed_back():
     normal, odd = blobs(600), cloud(40, 3, 9) * 0.2 + pl.DataFrame({"x0": [12.0] * 40, "x1": -3.0, "x2": 0.0})
     before, after = (

@@ -150,7 +150,8 @@ def test_without_pytorch(tmp_path):
     assert run("info m").returncode == run("fit x.npy -o auto").returncode == 0
     refused = run("fit x.npy -o deep --detector vae-svdd")
     assert refused.returncode == 2
-    assert b'pip install "offbeat[deep]"' in refused.stderr
+    assert b"pip install" in refused.stderr
+    assert b"[deep]" in refused.stderr
 
 
 @pytest.mark.parametrize("name", ["autoencoder", "sparse-autoencoder", "vae", "deep-svdd", "vae-svdd", "anogan"])

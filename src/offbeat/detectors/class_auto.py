@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offbeat.arrays import Details, Floats
+from offbeat.arrays import Details, Floats, Ints
 from offbeat.context import Context
 from offbeat.detectors.auto import Auto
 from offbeat.detectors.base import fitted
 from offbeat.detectors.neural.confidence import Confidence
 from offbeat.storage import stored
+from offbeat.validation import require
 
 
 @stored("detector.class-auto")
@@ -26,6 +27,18 @@ class ClassAuto(Auto):
     cross_fit_rows = 0
 
     classifier: Confidence = fitted()
+
+    def validate(self) -> None:
+        super().validate()
+        require(self.classifier.shape == self.shape, '"classifier"')
+
+    @property
+    def known(self) -> Ints:
+        """The classes that it can predict."""
+        return self.classifier.known
+
+    def holdings(self, noun: str) -> list[str]:
+        return [*super().holdings(noun), *self.classifier.holdings(noun)]
 
     def _fit(self, x: Floats, context: Context) -> None:
         self.classifier = Confidence(score_="softmax" if context.outliers is None else "distance").fit(x, context)

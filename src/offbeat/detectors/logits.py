@@ -12,6 +12,7 @@ from offbeat.detectors.classes import MOST_KEPT, NEIGHBOURS, SCORES, distance, f
 from offbeat.errors import OffbeatError
 from offbeat.kernels.neighbours import Index
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 
 def _are_probabilities(x: Floats) -> bool:
@@ -34,10 +35,17 @@ class Logits(Detector):
     name = "logits"
     summary = "For a saved table of your own classifier's logits or probabilities; trains nothing."
     takes = ("outputs",)
+    kept_as = "as the classifier's outputs for them"
 
     score_: str = setting("entropy", "What counts as odd.", words=SCORES)
     probabilities: bool = fitted()
     rows: Floats = fitted()  # logits; none unless the score is "distance"
+
+    def validate(self) -> None:
+        super().validate()
+        kept = None if self.score_ == "distance" else 0
+        require_shapes(self, rows=(kept, max(self.shape[0], 2)))
+        require_finite(self, "rows")
 
     def _logits(self, x: Floats) -> Floats:
         if not self.probabilities:

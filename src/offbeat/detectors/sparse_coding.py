@@ -1,5 +1,6 @@
 """A learnt dictionary of normal patches."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from offbeat.detectors.base import fitted, setting
 from offbeat.detectors.linear import mean_and_covariance, squared_lengths
 from offbeat.detectors.mapping import PartByPart
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 SAMPLE, ROUNDS, STEPS = 6000, 8, 30  # patches and rounds of learning; steps of the lasso
 
@@ -53,12 +55,24 @@ class SparseCoding(PartByPart):
     mean: Floats = fitted()
     whitening: Floats = fitted()
 
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, atoms=(self.n_atoms, math.prod(self._sides)), mean=(2,), whitening=(2, 2))
+        require_finite(self, "contrast", "atoms", "mean", "whitening")
+        require(self.contrast > 0, '"contrast"')
+        require(np.abs(self.atoms).max() <= 1.001, 'the lengths of "atoms"')
+
+    @property
+    def _sides(self) -> list[int]:
+        """The height and width of a patch: at most half of the picture's."""
+        return [min(self.patch_size, max(side // 2, 1)) for side in self.shape[:2]]
+
     def _rows(self, items: NDArray[Any]) -> Any:
         return items.mean(axis=3)
 
     def _patches(self, picture: Singles) -> Singles:
         """(rows, columns, pixels), about a quarter of a patch apart."""
-        sides = [min(self.patch_size, max(side // 2, 1)) for side in picture.shape]
+        sides = self._sides
         padded = np.pad(picture, [((side - 1) // 2, side // 2) for side in sides], "reflect")
         down, across = (slice((step := -(-side // 4)) // 2, None, step) for side in sides)
         patches = sliding_window_view(padded, sides)[down, across]

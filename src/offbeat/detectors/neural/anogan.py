@@ -11,6 +11,7 @@ from offbeat.detectors.base import fitted, setting
 from offbeat.detectors.neural.base import Rebuilding, unit_range
 from offbeat.detectors.neural.lazy import gan, loop, networks, torch
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -40,6 +41,12 @@ class AnoGAN(Rebuilding):
     inference: str = setting("search", "How each item's code is found.", words=("search", "encoder"))
     search_steps: int = setting(100, "Steps of the search.", int, 1, 10_000)
     starts: Floats = fitted()
+
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, starts=(None, self.chosen["latent"]))
+        require_finite(self, "starts")
+        require(len(self.starts) <= STARTS, 'the number of "starts"')
 
     def _usual(self) -> dict[str, float]:
         if self.on_pictures:

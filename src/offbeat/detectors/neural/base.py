@@ -16,7 +16,10 @@ from offbeat.arrays import Floats
 from offbeat.context import Context
 from offbeat.detectors.base import Detector, fitted, setting
 from offbeat.detectors.neural.lazy import loop, torch
-from offbeat.errors import OffbeatError
+from offbeat.detectors.pickling import WithoutCaches
+from offbeat.errors import ModelFileError, OffbeatError
+from offbeat.kernels.torch_state import standard_modes
+from offbeat.validation import require, require_finite, require_shapes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -27,7 +30,7 @@ FARTHEST = 1e9  # of scaled inputs, so that squares fit single precision
 
 
 @dataclass(kw_only=True)
-class Neural(Detector):
+class Neural(WithoutCaches, Detector):
     """Subclasses write `_build`, `_train` and `_measure`.
 
     Items are centred and divided by one common scale. Scoring runs on the CPU in batches of one fixed size, so a
@@ -52,6 +55,20 @@ class Neural(Detector):
     origin: Floats = fitted()
     scale: float = fitted()
     weights: dict[str, NDArray[Any]] = fitted()
+
+    def validate(self) -> None:
+        """Check all that needs no PyTorch. The weights' shapes are checked when the network is built."""
+        super().validate()
+        for name in ("width", "latent"):
+            size, allowed = self.chosen.get(name), self.declared()[name]
+            require(type(size) is int and allowed.low <= size <= allowed.high, f'the chosen "{name}"')
+        require_shapes(self, origin=(1 if self.on_pictures else self.shape[0],))
+        require_finite(self, "origin", "scale")
+        require(self.scale > 0, '"scale"')
+        require(self.weights, '"weights"')
+        for name, values in self.weights.items():
+            require(values.dtype in (np.float32, np.int64) and np.isfinite(values).all(), f"the weights {name!r}")
+            require(not name.endswith("running_var") or (values >= 0).all(), f"the variances {name!r}")
 
     @abstractmethod
     def _usual(self) -> dict[str, float]:
@@ -89,9 +106,13 @@ class Neural(Detector):
         """Items of the network in their own shape and units."""
         return np.asarray(np.moveaxis(x, 1, -1) * self.scale + self.origin)
 
+    def _outline(self) -> nn.ModuleDict:
+        """The network without values. It takes no memory, and draws nothing from PyTorch's global generator."""
+        with torch.device("meta"):
+            return self._build().float()
+
     def _blank(self) -> nn.ModuleDict:
-        with torch.device("meta"):  # PyTorch's own initialisation would draw from the global generator
-            network = self._build()
+        network = self._outline()
         zeros = {name: torch.zeros(value.shape, dtype=value.dtype) for name, value in network.state_dict().items()}
         network.load_state_dict(zeros, assign=True)
         return network
@@ -110,14 +131,14 @@ class Neural(Detector):
         self.scale = scale or 1.0
         device = loop.best_device() if self.device == "auto" else self.device
         repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True) if device == "cuda" else nullcontext()
-        with repeatable, torch.inference_mode(False), torch.enable_grad():  # whatever mode the caller is in
+        with repeatable, standard_modes(gradients=True):
             rates = self.chosen["batch_size"], self.chosen["learning_rate"]
             classes = torch.tensor(context.classes) if self.needs_classes else None
             trainer = loop.Trainer(self._tensor(x).float(), context, *rates, device, classes)
             network = self._blank()
             self._train(network, trainer)
-        state = self._kept(network).state_dict()
-        self.weights = {name: value.cpu().contiguous().numpy() for name, value in state.items()}
+            state = self._kept(network).state_dict()
+            self.weights = {name: value.cpu().contiguous().numpy() for name, value in state.items()}
         self._check(x[:: len(x) // 32 + 1], context)
 
     def _check(self, x: Floats, context: Context) -> None:
@@ -135,10 +156,23 @@ class Neural(Detector):
 
     @cached_property
     def _network(self) -> nn.ModuleDict:
-        with torch.inference_mode(False):
-            network = self._kept(self._blank())
-            network.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
+        with standard_modes(gradients=False):
+            network = self._kept(self._outline())
+            if not self._fits(network):
+                raise ModelFileError("The model is damaged: its weights do not fit its network. Fit a new model.")
+            outlined = network.state_dict()
+            weights = {name: torch.tensor(value).reshape(outlined[name].shape) for name, value in self.weights.items()}
+            network.load_state_dict(weights, assign=True)
             return network.to(torch.float32 if self.on_pictures else torch.float64).eval().requires_grad_(False)
+
+    def _fits(self, network: nn.ModuleDict) -> bool:
+        """Whether the fitted arrays have the shapes and types that this outline of the network needs."""
+        # A model file keeps a single number, such as a count of batches, as an array of length 1.
+        needed = {
+            name: (value.shape or (1,), value.is_floating_point()) for name, value in network.state_dict().items()
+        }
+        held = {name: (value.shape or (1,), value.dtype.kind == "f") for name, value in self.weights.items()}
+        return needed == held
 
     @property
     def _together(self) -> int:
@@ -146,12 +180,12 @@ class Neural(Detector):
         return 64 if self.on_pictures else 256
 
     def _each(self, function: Callable[[nn.ModuleDict, Tensor], Tensor], x: Floats) -> NDArray[Any]:
-        parts = []
-        with torch.inference_mode(False), torch.no_grad():
+        parts, network = [], self._network
+        with standard_modes(gradients=False):
             for start in range(0, len(x), self._together):
                 batch = x[start : start + self._together]
                 padded = np.resize(batch, (self._together, x.shape[1]))
-                parts.append(function(self._network, self._tensor(padded))[: len(batch)].numpy())
+                parts.append(function(network, self._tensor(padded))[: len(batch)].numpy())
         return np.concatenate(parts)
 
     def _score(self, x: Floats) -> Floats:

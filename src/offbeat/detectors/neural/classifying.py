@@ -9,6 +9,7 @@ from offbeat.context import Context
 from offbeat.detectors.base import fitted
 from offbeat.detectors.neural.base import Neural
 from offbeat.errors import OffbeatError
+from offbeat.validation import require
 
 
 @dataclass(kw_only=True)
@@ -18,6 +19,11 @@ class Classifying(Neural):
     needs_classes = True
 
     known: Ints = fitted()
+
+    def validate(self) -> None:
+        super().validate()
+        require(self.known.ndim == 1 and len(self.known) >= 2, 'the shape of "known"')
+        require((self.known[:-1] < self.known[1:]).all(), 'the order of "known"')
 
     def _fit(self, x: Floats, context: Context) -> None:
         classes = np.asarray(context.classes)

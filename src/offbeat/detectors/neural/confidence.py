@@ -19,6 +19,7 @@ from offbeat.detectors.neural.classifying import Classifying
 from offbeat.detectors.neural.lazy import distortions, gan, loop, networks, torch
 from offbeat.kernels.neighbours import Index
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -83,6 +84,19 @@ class Confidence(Classifying):
     whitening: Floats = fitted()
     generated: Singles = fitted()
 
+    def validate(self) -> None:
+        super().validate()
+        require(self.chosen.get("outliers") in ("gan", "synthetic", "none"), 'the chosen "outliers"')
+        size = self.chosen["latent"]
+        require_shapes(
+            self,
+            hidden=(None if self.score_ == "distance" else 0, size),
+            fed_back=(len(self.fed_back), size),
+            whitening=(0, 0) if self.on_pictures else (size, size),
+            generated=(min(len(self.generated), SHOWN), *self.shape),
+        )
+        require_finite(self, "hidden", "fed_back", "whitening", "generated")
+
     def _usual(self) -> dict[str, Any]:
         rate = 1e-3 if self.outliers == "gan" else 4e-3
         if self.on_pictures:
@@ -129,7 +143,9 @@ class Confidence(Classifying):
                 # Generated items are varied too, or else the classifier would know them by their sharpness.
                 parts = [distortions.varied(x, trainer), distortions.varied(made, trainer) if rivals else made]
                 parts.append(
-                    distortions.varied(real[picked].clamp(-30, 30).to(x), trainer, rows=0.1) if len(real) else x[:0]
+                    distortions.varied(trainer.on_device(real[picked].clamp(-30, 30)), trainer, rows=0.1)
+                    if len(real)
+                    else x[:0]
                 )
             logits = classifier(torch.cat(parts))
             unsure = _from_uniform(logits[len(x) :]).sum() / half
@@ -142,7 +158,7 @@ class Confidence(Classifying):
             return self.beta * _from_uniform(logits).mean()
 
         trainer.initialise(network, gain=1 / 3)
-        if self.on_pictures:
+        if self.on_pictures and trainer.channels_last:
             classifier.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         rivals = gan.objectives(network, make, sureness) if self.chosen["outliers"] == "gan" else []
         steps, momentum = self._steps(trainer, self.epochs), 0.5 if rivals else 0.9
@@ -150,7 +166,7 @@ class Confidence(Classifying):
 
         assert trainer.classes is not None
         with torch.no_grad():
-            made = make(trainer.x[:SHOWN].to(trainer.device), trainer.classes[:SHOWN].to(trainer.device))
+            made = make(trainer.on_device(trainer.x[:SHOWN]), trainer.on_device(trainer.classes[:SHOWN]))
         self.generated = self._untensor(made.cpu().numpy()).astype(np.float32)
         if len(made):
             _sharpen(classifier, network["head"], trainer)
@@ -199,6 +215,16 @@ class Confidence(Classifying):
     def generated_outliers(self) -> Floats:
         """A few of them, in the shape and units of the items; none if it made none."""
         return self.generated.astype(float)
+
+    def holdings(self, noun: str) -> list[str]:
+        held = [f"the network's weights, which were fitted to the training {noun}s"]
+        if len(self.hidden):
+            held.append(f"the network's last hidden layer for each of {len(self.hidden):,} training {noun}s")
+        if len(self.fed_back):
+            held.append(f"the network's last hidden layer for each of {len(self.fed_back):,} known outliers")
+        if self.chosen["outliers"] == "synthetic":
+            held.append(f"{len(self.generated):,} training {noun}s, distorted or spliced, as examples of outliers")
+        return held
 
     def kept_rows(self) -> Floats:
         distorted = self.generated[: SHOWN * (self.chosen["outliers"] == "synthetic")]

@@ -10,6 +10,7 @@ from offbeat.detectors.base import fitted, setting
 from offbeat.detectors.neural.base import AUTO, Neural, squared_error
 from offbeat.detectors.neural.lazy import loop, networks, torch
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -41,6 +42,11 @@ class DeepSVDD(Neural):
     sphere_epochs: int | str = setting("auto", "Passes that shrink the sphere, after `epochs`.", int, 0, words=AUTO)
     weight_decay: float = setting(1e-6, "The weight of the penalty on large weights.", float)
     centre: Floats = fitted()
+
+    def validate(self) -> None:
+        super().validate()
+        require_shapes(self, centre=(self.chosen["latent"],))
+        require_finite(self, "centre")
 
     def _usual(self) -> dict[str, float]:
         if self.on_pictures:

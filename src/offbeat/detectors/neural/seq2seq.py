@@ -15,6 +15,7 @@ from offbeat.detectors.neural.base import Neural
 from offbeat.detectors.neural.lazy import loop, networks, torch
 from offbeat.errors import OffbeatError
 from offbeat.storage import stored
+from offbeat.validation import require, require_finite, require_shapes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -40,6 +41,13 @@ class Seq2Seq(Neural):
     window: int = setting(16, "How many steps the network reads.", int, 2, 128)
     mean: Floats = fitted()
     whitening: Floats = fitted()
+
+    def validate(self) -> None:
+        super().validate()
+        sensors, rest = divmod(self.shape[0], self.window)
+        require(not rest, '"window"')
+        require_shapes(self, mean=(sensors,), whitening=(sensors, sensors))
+        require_finite(self, "mean", "whitening")
 
     @property
     def lags(self) -> int:

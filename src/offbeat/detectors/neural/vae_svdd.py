@@ -16,6 +16,7 @@ from offbeat.detectors.neural.base import AUTO, Neural, squared_error, unit_rang
 from offbeat.detectors.neural.lazy import loop, networks, torch
 from offbeat.detectors.neural.vae import negative_elbo
 from offbeat.storage import stored
+from offbeat.validation import require_finite, require_shapes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -51,6 +52,20 @@ class VAESVDD(Neural):
     weight_decay: float | str = setting("auto", "The weight of the penalty on large weights.", float, words=AUTO)
     centre: Floats = fitted()
     sphere: Singles = fitted()  # W; empty for the paper preset
+
+    def validate(self) -> None:
+        super().validate()
+        if self.preset == "paper":
+            require_shapes(self, centre=(self.chosen["latent"],), sphere=(0, 0))
+        else:
+            require_shapes(self, centre=(None,), sphere=(self.centre.size, self.centre.size))
+        require_finite(self, "centre", "sphere")
+
+    def _fits(self, network: nn.ModuleDict) -> bool:
+        encoder = network["encoder"]
+        if isinstance(encoder, networks.Layered) and sum(encoder.sizes) != len(self.centre):
+            return False
+        return super()._fits(network)
 
     def _usual(self) -> dict[str, float]:
         if self.preset == "paper":
