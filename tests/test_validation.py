@@ -91,7 +91,7 @@ def test_a_forged_model_is_refused_or_works(name):
         try:
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # overflow, from huge numbers
                 model = forged(manifest, arrays)
-                model.detect(new)
+                assert not model.detect(new)["anomaly_score"].is_nan().any()
                 model.info()
         except offbeat.OffbeatError:
             refused += 1
@@ -111,6 +111,8 @@ def test_a_forged_model_is_refused_or_works(name):
         ("tables-samples", "scorer.detector.samples.0", lambda x: x[..., :4]),
         ("tables-samples", "scorer.detector.samples.0", lambda x: x.astype(np.float16)),
         ("tables-pca", "examples.averages", lambda x: x[:, 1:]),
+        ("tables-confidence", "scorer.detector.known", lambda x: x + 5),
+        ("tables-class-auto", "scorer.detector.classifier.known", lambda x: x + 5),
         ("series-auto", "scorer.features.examples", lambda x: x[:, 1:]),
     ],
 )

@@ -70,6 +70,7 @@ class Model:
         require_shapes(self.escalation, levels=(len(Breach), len(self.schema.fields)))
         require(0 < self.false_alarm_rate < 1 and not np.isnan(self.threshold), "the threshold")
         require(self.schema.kind != "outputs" or self.classes == getattr(self.schema, "labels", None), '"classes"')
+        require(all(0 <= code < len(self.classes) for code in self.detector.class_codes()), '"classes"')
         require(len({type(name) for name in self.classes}) <= 1, '"classes"')
         require(all(isinstance(name, str | int | float) for name in self.classes), '"classes"')
 

@@ -9,6 +9,7 @@ from offbeat.arrays import Details, Floats, Ints
 from offbeat.context import Context, Progress, silent
 from offbeat.detectors.base import Described, Detector
 from offbeat.encoders.base import Encoder, Values
+from offbeat.errors import OffbeatError
 from offbeat.storage import stored
 
 BATCH_CELLS = 4_000_000  # features held at once
@@ -48,6 +49,10 @@ class Scorer:
             progress("Scoring", part.start, len(inputs))
             own, details = self.detector.assess(self.features.encode(rows := inputs[part]))
             own = own / self.detector.unit()
+            if np.isnan(own).any():  # which no threshold would flag
+                raise OffbeatError(
+                    f'The detector "{self.detector.name}" gave a score that is not a number. Fit it again.'
+                )
             scores[part] = adjust(own, part, rows) if adjust else own
             parts.append(details)
         progress("Scoring", len(inputs), len(inputs))

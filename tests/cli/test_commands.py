@@ -76,8 +76,9 @@ def test_a_closed_pipe_ends_quietly(run, tmp_path):
         ("detect new.csv m.offbeat", "not an Offbeat model"),
         ("detect m.offbeat new.csv --fdr 0.1 --false-alarm-rate 0.1", "not both"),
         ("fit new.csv -o x --set n_neighbors", "NAME=VALUE"),
-        ("detect m.offbeat new.csv --report new.csv", "is an input"),
-        ("scan new.csv -o a.csv --report a.csv", "its own name"),
+        ("detect m.offbeat new.csv --report new.csv", "written as HTML"),
+        ("detect m.offbeat * --report page.html", "among the input"),
+        ("compare new.csv new.csv --label x -o a --report a", "its own name"),
     ],
 )
 def test_an_error_is_one_line_and_changes_no_file(run, tmp_path, line, message):

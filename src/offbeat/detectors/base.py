@@ -226,6 +226,10 @@ class Detector(ABC):
             return [f"{count:,} training {noun}s, {self.kept_as}"]
         return [f"the detector's parameters, which were fitted to the training {noun}s"]
 
+    def class_codes(self) -> Ints:
+        """Return the values that `predicted_class` can have; none unless it was fitted with classes."""
+        return np.empty(0, np.int64)
+
     def unit(self) -> float:
         """What to divide scores by so that fits on different numbers of rows can be compared."""
         return 1.0

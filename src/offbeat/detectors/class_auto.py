@@ -32,11 +32,6 @@ class ClassAuto(Auto):
         super().validate()
         require(self.classifier.shape == self.shape, '"classifier"')
 
-    @property
-    def known(self) -> Ints:
-        """The classes that it can predict."""
-        return self.classifier.known
-
     def holdings(self, noun: str) -> list[str]:
         return [*super().holdings(noun), *self.classifier.holdings(noun)]
 
@@ -50,3 +45,6 @@ class ClassAuto(Auto):
 
     def _score(self, x: Floats) -> Floats:
         return self._assess(x)[0]
+
+    def class_codes(self) -> Ints:
+        return self.classifier.known

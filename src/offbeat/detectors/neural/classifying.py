@@ -36,3 +36,6 @@ class Classifying(Neural):
 
     def _score(self, x: Floats) -> Floats:
         return self._assess(x)[0]
+
+    def class_codes(self) -> Ints:
+        return self.known
