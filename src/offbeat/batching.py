@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
@@ -15,9 +16,11 @@ from offbeat.detection import Detection
 from offbeat.encoders import dates
 from offbeat.encoders.base import Cells
 from offbeat.encoders.columns import TimestampColumn, unclear_date
+from offbeat.encoders.schema import Schema
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError
-from offbeat.io.read import Data, read_batches
+from offbeat.io.iterators import listed_if_names
+from offbeat.io.read import Data, joined, read_batches
 from offbeat.io.sources import table_files
 from offbeat.io.table import ReadOptions, Table
 
@@ -49,9 +52,24 @@ def _consistent(model: "Model", tables: Iterable[Table]) -> Iterator[Table]:
         yield table
 
 
+def _with_late_fields(model: "Model", tables: Iterable[Table]) -> Iterator[Table]:
+    """Let a file's first batch of records lack a scored field if a later one has it, as the whole file then does."""
+    schema = model.schema if isinstance(model.schema, Schema) else getattr(model.schema, "table", None)
+    for table in tables:
+        is_first = table.records and not table.continued
+        is_file = table.stored is not None and Path(table.source).is_file()
+        if schema and is_first and is_file and (lacking := schema.lacking(table)):
+            for later in read_batches(Path(table.source), **table.options):
+                lacking &= schema.lacking(replace(later, continued=False))
+                if not lacking:
+                    table = replace(table, continued=True)
+                    break
+        yield table
+
+
 def _read(model: "Model", tables: Iterable[Table], *, strict: bool = False) -> Iterator[Cells]:
     stream, marks = replace(model.stream(), strict=strict), dict[str, str | None]()
-    for table in _consistent(model, tables):
+    for table in _consistent(model, _with_late_fields(model, tables)):
         cells = stream.read(replace(table, earlier_decimal=marks.get(table.source)))
         if any(
             text.dtype == pl.String and text.head(200).str.contains(r"\d[.,]\d").any()
@@ -82,8 +100,11 @@ def examine_batches(
     model: "Model", data: Data, rule: Rule, progress: Progress, **options: Unpack[ReadOptions]
 ) -> Iterator[Detection]:
     """See `Model.batches`."""
+    data = listed_if_names(data)
     read = partial(read_batches, data, model.schema.names, **options)
-    if rule.fdr is not None and table_files(data):
+    if rule.fdr is not None and not table_files(data):  # an iterator can be read only once
+        return examine_tables(model, [joined(read())], rule, progress)
+    if rule.fdr is not None:
         if from_a_pipe(data):
             raise OffbeatError(
                 "A pipe has no false discovery rate: that needs all the rows before any can be decided, and a pipe "

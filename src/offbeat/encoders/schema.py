@@ -1,7 +1,7 @@
 """A table's columns as learnt at fit, and reading any table through them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -17,6 +17,7 @@ from offbeat.encoders.inference import TYPES, infer
 from offbeat.encoders.numbers import decimal_mark
 from offbeat.encoders.running import COUNTER, ID
 from offbeat.errors import MissingColumnError, OffbeatError, choices, listing
+from offbeat.io.indexes import index_columns
 from offbeat.io.table import Table, distinct_names
 from offbeat.storage import stored
 
@@ -34,6 +35,22 @@ def _flattened(table: Table) -> Table:
     return _flattened(replace(table, frame=pl.DataFrame(dict(zip(names, columns, strict=True)))))
 
 
+def _marked_unreadable(rows: pl.Series | pl.Expr, others: pl.Expr) -> pl.Expr:
+    """Text that no type of column can read in those `rows`, and `others` in the rest."""
+    return pl.when(rows).then(pl.lit("a list or record")).otherwise(others)
+
+
+def _records_in_place_of(name: str, table: Table) -> pl.Expr | None:
+    """The cells of a field that some records of a flattened table fill with a record; None if that is all it holds."""
+    plain = f"{name}."  # where the other records' values are
+    members = [cells for cells in table.frame if cells.name.startswith(plain) and cells.name != plain]
+    has_values = plain in table.frame and not table.frame[plain].dtype.is_nested()
+    if not (has_values or (members and table.continued)):
+        return None
+    is_record = pl.any_horizontal(False, *(cells.is_not_null() for cells in members))
+    return _marked_unreadable(is_record, pl.lit(table.frame[plain] if has_values else None).cast(pl.String))
+
+
 @stored("schema")
 @dataclass
 class Schema:
@@ -44,6 +61,8 @@ class Schema:
     columns: list[Column]
     named: bool
     decimal: str | None
+    optional: list[str] = field(default_factory=list)  # scored columns with empty cells, which records may leave out
+    index: list[str] = field(default_factory=list)  # columns that held a pandas index
 
     @classmethod
     def learn(
@@ -56,11 +75,13 @@ class Schema:
                 raise OffbeatError(f'Column "{name}" cannot have the type "{kind}". {choices(str(kind), TYPES)}')
         ignored = {table.column(name) for name in ignore}
         wanted = {table.column(name): kind for name, kind in types.items()}
-        unsettled = [n for n in table.frame.columns if n not in ignored and wanted.get(n, "number") == "number"]
+        index = [name for name in index_columns(table) if name not in wanted]
+        unscored = dict.fromkeys(index, "the index of a data frame") | dict.fromkeys(ignored, "ignored")
+        unsettled = [n for n in table.frame.columns if n not in unscored and wanted.get(n, "number") == "number"]
         spelling = Spelling(table, decimal_mark(table, unsettled))
         columns = [
-            UnscoredColumn(cells.name, "ignored")
-            if cells.name in ignored
+            UnscoredColumn(cells.name, unscored[cells.name])
+            if cells.name in unscored
             else infer(cells, spelling, wanted.get(cells.name))
             for cells in table.frame
         ]
@@ -72,8 +93,12 @@ class Schema:
                     f"{table.source} has no column that can be scored ({why}). --type overrides a guess."
                 )
             columns = [NumberColumn(c.name) if c.name in rising else c for c in columns]
-        schema = cls(columns, table.named, spelling.decimal)
-        return schema, schema.read(table)
+        schema = cls(columns, table.named, spelling.decimal, index=index)
+        read = schema.read(replace(table, heads=[]))
+        ever_empty = np.isnan(read.values[:]).any(axis=0)
+        optional = (one.column for one, is_empty in zip(schema.fields, ever_empty, strict=True) if is_empty)
+        schema.optional = list(dict.fromkeys(optional))
+        return schema, read
 
     def describe(self) -> str:
         """What is scored, in words."""
@@ -114,9 +139,14 @@ class Schema:
         if table.named and not missing:
             return found
         if not (self.named and table.named):
-            for columns in (self.columns, self.scored):
-                if len(columns) == len(own):
-                    return dict(zip((column.name for column in columns), own, strict=True))
+            own = [name for name in own if name not in table.index_columns]
+            every = [column.name for column in self.columns]
+            without_index = [name for name in every if name not in self.index]
+            for names in (without_index, every, self.names):
+                if len(names) == len(own):
+                    return dict(zip(names, own, strict=True))
+            if len(every) == table.frame.width and not {*every[: len(table.index_columns)]} & {*self.names}:
+                return dict(zip(every, table.frame.columns, strict=True))  # training had a running id in its place
             raise MissingColumnError(
                 f"{table.source} has {len(own)} column(s) and the training data had {len(self.columns)}. Without "
                 "names on both sides columns are matched by position; one row has the shape (1, columns)."
@@ -128,16 +158,41 @@ class Schema:
             + " Add what is missing, or fit again with --ignore."
         )
 
+    def _with_absent_fields(self, table: Table) -> Table:
+        """The flattened table, with a column for each scored field that is empty, or faulty, rather than missing."""
+        table = _flattened(table)
+        found = table.match([column.name for column in self.columns])
+        if not table.continued and all(name in found for name in self.names):
+            return table
+        frame = table.frame
+        voids = tuple(f"{cells.name}." for cells in frame if cells.null_count() == len(cells))  # records, all null
+        may_lack = set(self.names if table.continued else self.optional) if table.records else set()
+        if table.records and not self.named and not found:  # then fields are matched by position
+            may_lack = set()
+        added = []
+        for name in self.names:
+            if name in found:
+                cells = frame[found[name]]
+                if table.records and table.continued and cells.dtype.is_nested():
+                    added.append(_marked_unreadable(cells.is_not_null(), pl.lit(None, pl.String)).alias(cells.name))
+            elif table.records and (faulty := _records_in_place_of(name, table)) is not None:
+                added.append(faulty.alias(name))
+            elif name in may_lack or name.startswith(voids):
+                added.append(pl.lit(None).alias(name))
+        return replace(table, frame=frame.with_columns(added)) if added else table
+
+    def lacking(self, table: Table) -> set[str]:
+        """The scored columns that the table must have, and does not."""
+        found = self._with_absent_fields(table).match(self.names)
+        return set(self.names) - set(found)
+
     def read(self, table: Table) -> Cells:
         """Read the scored columns as their learnt types."""
         if table.pictures is not None:
             raise OffbeatError(f"This model takes a table, and {table.source} holds pictures.")
-        given, table = table, _flattened(table)
-        voids = tuple(
-            f"{cells.name}." for cells in table.frame if cells.null_count() == len(cells)
-        )  # nested records, all null
-        absent = [pl.lit(None).alias(name) for name in self.names if name.startswith(voids) and name not in table.frame]
-        table = replace(table, frame=table.frame.with_columns(absent)) if absent else table
+        for head in table.heads:  # one file's fields do not make up for another's
+            self._locate(self._with_absent_fields(head))
+        given, table = table, self._with_absent_fields(table)
         own = self._locate(table)
         numbers = [own[column.name] for column in self.scored if isinstance(column, NumberColumn)]
         spelling = Spelling(table, decimal_mark(table, numbers, self.decimal))

@@ -1,12 +1,13 @@
-"""A stream of bytes as pieces of text that each end with a whole record."""
+"""A stream of bytes as pieces of text that each end with a whole line."""
 
 import codecs
 import os
-import re
-import select
+import queue
 import stat
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
@@ -16,6 +17,8 @@ from offbeat.io.table import Table
 CHUNK_BYTES = 12 << 20
 LONGEST_RECORD = 64 << 20
 LULL, PATIENCE = 0.02, 0.25  # seconds: a pipe's rows are passed on after such a pause, or at the latest after that
+PIPE_BYTES = 64 << 10  # in one read from a pipe, which seldom holds more
+PIECES_AHEAD = 200  # of those, read while a batch is scored: about one more batch
 
 
 def is_pipe(file: IO[bytes]) -> bool:
@@ -28,57 +31,109 @@ def is_pipe(file: IO[bytes]) -> bool:
 
 def byte_chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Each with whether it is the last. A pipe gives what has arrived, without waiting for more."""
-    if not is_pipe(file) or os.name == "nt":  # Windows cannot ask a pipe whether it has more
-        data = file.read(CHUNK_BYTES)
-        while following := file.read(CHUNK_BYTES):
-            yield data, False
-            data = following
-        yield data, True
+    if is_pipe(file):
+        yield from _pipe_chunks(file)
         return
-    while True:
-        parts = [os.read(file.fileno(), 1 << 20)]
-        due, size = time.monotonic() + PATIENCE, len(parts[0])
-        while parts[-1] and size < CHUNK_BYTES and time.monotonic() < due and select.select([file], [], [], LULL)[0]:
-            parts.append(os.read(file.fileno(), 1 << 20))
-            size += len(parts[-1])
-        yield b"".join(parts), not parts[-1]
-        if not parts[-1]:
-            return
+    data = file.read(CHUNK_BYTES)
+    while following := file.read(CHUNK_BYTES):
+        yield data, False
+        data = following
+    yield data, True
+
+
+class _PipeReader(threading.Thread):
+    """Waits on a pipe, so that its caller can wait with a timeout. Windows has no `select` for pipes."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(name="offbeat-pipe", daemon=True)
+        self._descriptor = os.dup(file.fileno())  # the file may be closed, and its number reused, during a read
+        self._pieces: queue.Queue[bytes | OSError] = queue.Queue(PIECES_AHEAD)
+        self._is_wanted = True
+
+    def run(self) -> None:
+        try:
+            while self._is_wanted:
+                piece = os.read(self._descriptor, PIPE_BYTES)
+                self._pieces.put(piece)
+                if not piece:
+                    break
+        except OSError as error:
+            self._pieces.put(error)
+        finally:
+            os.close(self._descriptor)
+
+    def piece(self, timeout: float) -> bytes | None:
+        """The next bytes, which are empty at the end; None if none come within `timeout` seconds."""
+        try:
+            piece = self._pieces.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        if isinstance(piece, OSError):
+            raise piece
+        return piece
+
+    def abandon(self) -> None:
+        """Let the thread end after the read that it is in."""
+        self._is_wanted = False
+        with suppress(queue.Empty):
+            while True:
+                self._pieces.get_nowait()
+
+
+def _pipe_chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
+    reader = _PipeReader(file)
+    reader.start()
+    try:
+        last = False
+        while not last:
+            piece = reader.piece(PATIENCE)  # on Windows, Ctrl-C cannot break a wait that has no end
+            if piece is None:
+                continue
+            data = bytearray(piece)
+            due = time.monotonic() + PATIENCE
+            while piece and len(data) < CHUNK_BYTES and time.monotonic() < due:
+                piece = reader.piece(LULL)
+                data += piece or b""
+            last = piece == b""
+            yield bytes(data), last
+    finally:
+        reader.abandon()
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Whole records."""
+    """Whole lines."""
 
     text: str
     lines_before: int
     last: bool
 
 
-def _whole_records(text: str) -> int:
-    """Where the last whole record ends. A line break inside a quoted cell ends none.
+def check_record_length(length: int, source: str, line: int) -> None:
+    """Refuse a record that starts at that line and has reached `length` characters, if those are too many."""
+    if length > LONGEST_RECORD:
+        raise OffbeatError(
+            f"{source}, line {line}: a record is longer than {LONGEST_RECORD >> 20} MB, the limit. "
+            "Is a quote left open?"
+        )
 
-    >>> _whole_records('a,b\\n5" nail,c\\nd,"e\\nf')
-    14
-    """
-    end = text.rfind("\n") + 1
-    if '"' in text:
-        for cell in reversed(
-            [m.span() for m in re.finditer(r'(?<![^\n,;|\t]) *+"(?:[^"]++|"")*+(?:"|\Z)', text) if "\n" in m[0]]
-        ):
-            if cell[0] < end <= cell[1] and (end < cell[1] or cell[1] == len(text)):
-                end = text.rfind("\n", 0, cell[0]) + 1
-    return end
+
+def _ends_lines_with_returns(start: str) -> bool | None:
+    """Whether a file's lines end with a lone CR, as on old Macs; None if its `start` has no whole line."""
+    if "\r" in start[:-2] and "\n" not in start[:-2]:
+        return True
+    return False if "\n" in start else None
 
 
 def text_chunks(chunks: Iterator[tuple[bytes, bool]], table: Table, *, quoted: bool) -> Iterator[Chunk]:
-    """Decode as `table.options` say. Unless cells may be `quoted`, every line is a record."""
+    """Decode as `table.options` say. If cells may be `quoted`, a lone CR ends a line only in a file with no LF."""
     encoding, pending, lines, started = table.options.get("encoding") or "utf-8", "", 0, False
     try:
         b"text".decode(encoding, "ignore")  # unlike the next line, this refuses codecs that are not for text
         decoder = codecs.getincrementaldecoder(encoding)()
     except (LookupError, ValueError):
         raise OffbeatError(f'--encoding "{encoding}" is unknown. Common ones are cp1252, utf-16 and gb18030.') from None
+    lone_returns = None if quoted else False
     for data, last in chunks:
         try:
             text = pending + decoder.decode(data, last)
@@ -89,12 +144,13 @@ def text_chunks(chunks: Iterator[tuple[bytes, bool]], table: Table, *, quoted: b
                 "(such as cp1252 or utf-16), or save it as UTF-8."
             ) from None
         text, started = text if started else text.removeprefix("\ufeff"), started or bool(text)
-        end = len(text) if last else _whole_records(text) if quoted else text.rfind("\n") + 1
-        if len(pending := text[end:]) > LONGEST_RECORD:
-            raise OffbeatError(
-                f"{table.source}, line {lines + text.count(chr(10), 0, end) + 1}: a record is longer than "
-                f"{LONGEST_RECORD >> 20} MB, the limit. Is a quote left open?"
-            )
+        if lone_returns is None:
+            lone_returns = _ends_lines_with_returns(text)
+        if lone_returns:
+            text = text.replace("\r", "\n")
+        end = len(text) if last else text.rfind("\n") + 1
+        chunk, pending = Chunk(text[:end], lines, last), text[end:]
+        lines += text.count("\n", 0, end)
+        check_record_length(len(pending), table.source, lines + 1)
         if end or last:
-            yield Chunk(text[:end], lines, last)
-            lines += text.count("\n", 0, end)
+            yield chunk

@@ -5,40 +5,75 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import polars as pl
 
 from offbeat.errors import OffbeatError
-from offbeat.io.chunks import Chunk
-from offbeat.io.layout import HEAD_ROWS, Layout, find_header
+from offbeat.io.chunks import Chunk, check_record_length
+from offbeat.io.layout import HEAD_ROWS, Layout, empty_rows_notice, find_header
+from offbeat.io.limits import MOST_COLUMNS, check_width
+from offbeat.io.quotes import Quotes, line_end
 from offbeat.io.table import Table, fold
 
 SEPARATORS = "\t;|,"  # on equal evidence the earlier wins: commas also occur inside numbers
+HEADER_LINES = 10  # of a pipe, within which the expected names must come
+LINES_IN_RECORD = 3  # allowed for in the head; with more, fewer records show the layout
+MOST_SEPARATORS = 25 * MOST_COLUMNS  # in a line that Python splits; quoted cells may hold many of them
+# Short rows are filled up with empty cells of 16 bytes each. These trade ragged files against memory.
+FREE_CELLS, CELLS_PER_CHARACTER = 2_000_000, 2
+
+_BLANK_LINES = re.compile(r'("[^"]*+")|^(?:[ \t\r]*+\n)++', re.MULTILINE)  # outside quoted cells
+
+
+class _TooWideError(csv.Error):
+    """A line has too many separators to be split."""
 
 
 def _records(text: str, separator: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the position in `text` at which it ends."""
-    end = 0
+    """Each record, with the number of lines up to its end. Unless `strict`, spaces before a cell are dropped."""
 
     def lines() -> Iterator[str]:
-        nonlocal end
         for line in re.finditer(r".*\n|.+", text):
-            end = line.end()
+            if line[0].count(separator) > MOST_SEPARATORS:
+                raise _TooWideError(f"a line has more than {MOST_COLUMNS:,} columns, the limit")
             yield line[0]
 
-    for record in csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict):
-        yield end, record
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=not strict or separator == " ", strict=strict)
+    for record in reader:
+        yield reader.line_num, record
 
 
-def _find_separator(text: str, expected: Collection[str]) -> str:
+def _after_lines(text: str, count: int) -> int:
+    """The position that follows the first `count` lines."""
+    position = 0
+    while count > 0 and position < len(text):
+        position = line_end(text, position)
+        count -= 1
+    return position
+
+
+def _first_records(text: str, separator: str, count: int, *, last: bool) -> list[tuple[int, list[str]]]:
+    """About `count` of `_records`, with none swallowed by a stray quote."""
+    start = Quotes(separator).mend(text, last=last, stop=_after_lines(text, LINES_IN_RECORD * count))
+    records = []
+    for lines, record in islice(_records(start.text, separator), count):
+        records.append((lines, record))
+        if len(record) > MOST_COLUMNS:
+            break
+    return records
+
+
+def _find_separator(text: str, expected: Collection[str], *, last: bool) -> str:
     """The separator that finds the `expected` names, or else splits most lines into equally many cells."""
     wanted = {fold(name) for name in expected}
 
     def merit(separator: str) -> tuple[bool, float]:
         try:
-            rows = [row for _, row in islice(_records(text, separator), HEAD_ROWS) if row]
+            rows = [row for _, row in _first_records(text, separator, HEAD_ROWS, last=last) if row]
+        except _TooWideError:
+            return True, 1  # so that the file is refused for its width
         except csv.Error:
             return False, 0
         if not rows:
@@ -65,96 +100,161 @@ def _find_separator(text: str, expected: Collection[str]) -> str:
     return best
 
 
-def _read_loosely(text: str, start: int, width: int, separator: str, source: str, lines_before: int) -> pl.DataFrame:
-    """Read what the strict parser refuses (stray quotes, extra separators), or name the line at fault."""
-    rows, done = [], start
-    try:
-        for end, row in _records(text[start:], separator, strict=True):
-            if any(cell.strip() for cell in row[width:]):
-                raise csv.Error(f"it has {len(row)} cells where the table has {width}")
-            rows.append([cell or None for cell in (row + [""] * width)[:width]])
-            done = start + end
-    except csv.Error as error:
-        line = lines_before + text.count("\n", 0, done) + 1
-        raise OffbeatError(
-            f"{source}, line {line}: {error}. Check that line's quotes and separators; "
-            "if the layout was misread, give --separator or --header-row."
-        ) from None
-    return pl.DataFrame(rows, schema={str(j): pl.String for j in range(width)}, orient="row")
+def delimited_batches(
+    chunks: Iterator[Chunk], blank: Table, expected: Collection[str], *, piped: bool = False
+) -> Iterator[Table]:
+    """The first records show the layout. A pipe is waited for until it has brought a header and a row."""
+    head = ""
+    for chunk in chunks:
+        head += chunk.text
+        table = replace(blank, notices=[])
+        most_lines = HEADER_LINES + (blank.options.get("header_row") or 0)
+        patient = piped and not chunk.last and head.count("\n") < most_lines
+        try:
+            reader = _Reader.of_head(head, table, expected, last=chunk.last)
+        except OffbeatError:
+            if not patient:
+                raise
+            continue
+        lacking = table.named and len(table.match(list(expected))) < len(expected)
+        is_undecided = table.frame.is_empty() and reader.pending and not chunk.last
+        if not (is_undecided or (patient and (table.frame.is_empty() or lacking))):
+            break
+    del head
+    yield table
+    for chunk in chunks:
+        table = replace(table, notices=[])
+        reader.read_more(chunk, table)
+        yield table
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """What a file's first records show of how all its records are written."""
+@dataclass
+class _Reader:
+    """Reads a file's records as its first ones show them to be written."""
 
     separator: str
     width: int
-    padded_quotes: bool
-    layout: Layout
+    lines_before: int  # those that have been read
+    pending: str = ""  # a record whose quote is still open
+    layout: Layout | None = None
 
     @classmethod
-    def read_head(cls, text: str, table: Table, expected: Collection[str], *, last: bool) -> "Dialect":
+    def of_head(cls, text: str, table: Table, expected: Collection[str], *, last: bool) -> "_Reader":
         """Fill `table` from the start of a file, which is all of it if it is `last`."""
-        text, start, header, width, separator, padded = _understand(text, table, expected)
-        body = _read_body(text, start, width, separator, padded, table.source, 0)
-        layout = Layout.of(body, header, table)
-        table.frame, table.separator = layout.tidy(body, table, first=True, last=last), separator
-        return cls(separator, width, padded, layout)
+        text, separator = _unwrapped(text, table, expected, last=last)
+        header_lines, header, width = _understand(text, separator, table, expected, last=last)
+        reader = cls(separator, width, header_lines)
+        body = reader._cells(text[_after_lines(text, header_lines) :], table, last=last)
+        reader.layout = Layout.of(body, header, table)
+        table.frame = reader.layout.tidy(body, table, first=True, last=last)
+        table.separator = separator
+        return reader
 
     def read_more(self, chunk: Chunk, table: Table) -> None:
-        """Fill `table` from later records."""
-        body = _read_body(
-            chunk.text, 0, self.width, self.separator, self.padded_quotes, table.source, chunk.lines_before
-        )
+        """Fill `table` from later lines."""
+        assert self.layout is not None
+        body = self._cells(self.pending + chunk.text, table, last=chunk.last)
         table.frame = self.layout.tidy(body, table, first=False, last=chunk.last)
 
+    def _cells(self, text: str, table: Table, *, last: bool) -> pl.DataFrame:
+        """The whole records at the start of `text`. The rest becomes `pending`."""
+        mended = Quotes(self.separator, self.width).mend(text, last=last)
+        if mended.stray:
+            line = self.lines_before + text.count("\n", 0, mended.stray[0]) + 1
+            table.notices.append(
+                f"Read {len(mended.stray):,} stray quote(s) in {table.source} as text, the first in line {line}."
+            )
+        if mended.doubtful:
+            line = self.lines_before + text.count("\n", 0, mended.doubtful[0]) + 1
+            table.notices.append(
+                f"In {table.source}, the quoted cell that starts in line {line} has lines that look like rows. "
+                "They were read as one cell; if they are rows, remove the stray quote."
+            )
+        lines = mended.text.count("\n")
+        compact = self._without_blank_lines(mended.text, lines, table, last=last)
+        body = _read_strictly(compact, self.width, self.separator)
+        if body is None:
+            body = self._read_loosely(mended.text, table.source, skip_blank=compact is not mended.text)
+        self.lines_before += lines
+        self.pending = text[mended.used :]
+        check_record_length(len(self.pending), table.source, self.lines_before + 1)
+        return body
 
-def _read_body(
-    text: str, start: int, width: int, separator: str, padded: bool, source: str, lines_before: int
-) -> pl.DataFrame:
-    body = None if padded else _read_strictly(text, start, width, separator)
-    return _read_loosely(text, start, width, separator, source, lines_before) if body is None else body
+    def _without_blank_lines(self, text: str, lines: int, table: Table, *, last: bool) -> str:
+        """Every line takes a cell in every column. Where that is far more than the text, drop or refuse lines."""
+        if 2 * lines * self.width <= len(text) + FREE_CELLS:
+            return text
+        compact = _BLANK_LINES.sub(r"\1", text) if '"' in text else re.sub(r"\n(?:[ \t\r]*+\n)++", "\n", text)
+        kept = compact.count("\n")
+        trailing = text.count("\n", len(text.rstrip())) - 1 if last else 0
+        table.notices += empty_rows_notice(max(lines - kept - max(trailing, 0), 0), table.source)
+        most_cells = CELLS_PER_CHARACTER * len(compact) + FREE_CELLS
+        if kept * self.width > most_cells and '"' in compact:
+            kept = re.sub(r'"[^"]*+"', "", compact).count("\n")
+        if kept * self.width > most_cells:
+            raise OffbeatError(
+                f"{table.source}: from line {self.lines_before + 1} on, most rows have far fewer cells than the "
+                f"table's {self.width:,} columns. The limit is {CELLS_PER_CHARACTER} cells for each character. "
+                "If the layout was misread, give --separator or --header-row."
+            )
+        return compact
+
+    def _read_loosely(self, text: str, source: str, *, skip_blank: bool) -> pl.DataFrame:
+        """Read what the strict parser refuses, such as extra separators, or name the line at fault."""
+        rows, done = [], 0
+        try:
+            for lines, row in _records(text, self.separator, strict=True):
+                if any(cell.strip() for cell in row[self.width :]):
+                    raise csv.Error(f"it has {len(row)} cells where the table has {self.width}")
+                if not skip_blank or any(map(str.strip, row)):
+                    cells = [cell or None for cell in row[: self.width]]
+                    rows.append(cells + [None] * (self.width - len(cells)))
+                done = lines
+        except csv.Error as error:
+            raise OffbeatError(
+                f"{source}, line {self.lines_before + done + 1}: {error}. Check that line's quotes and separators; "
+                "if the layout was misread, give --separator or --header-row."
+            ) from None
+        return pl.DataFrame(rows, schema={str(j): pl.String for j in range(self.width)}, orient="row")
 
 
-def _understand(
-    text: str, table: Table, expected: Collection[str]
-) -> tuple[str, int, list[str] | None, int, str, bool]:
-    """The text without wrappings, where its rows start, its header, width and separator, and whether spaces
-    come before quotes."""
-    if "\r" in text and "\n" not in text[:-2]:
-        text = text.replace("\r", "\n")
+def _unwrapped(text: str, table: Table, expected: Collection[str], *, last: bool) -> tuple[str, str]:
+    """The text without what programs put around a table, and its separator."""
     if fenced := re.match(r"```\w*\r?\n", text):
         text = "\n" + text[fenced.end() :].rstrip().removesuffix("```")
     separator = table.options.get("separator")
     if declared := re.match(r'"?sep=(.)"?(?=\r?\n)', text):  # Excel's way to name the separator
         separator, text = separator or declared[1], text[declared.end() :]
-    separator = "\t" if separator in ("tab", r"\t") else separator or _find_separator(text, expected)
+    separator = "\t" if separator in ("tab", r"\t") else separator or _find_separator(text, expected, last=last)
     if len(separator.encode()) != 1 or separator in '"\r\n':
         raise OffbeatError(f'--separator takes one plain character, or "tab"; got "{separator}".')
-
     if separator == " ":
         text = text.removeprefix("# ")  # as NumPy marks a header
+    return text, separator
 
+
+def _understand(
+    text: str, separator: str, table: Table, expected: Collection[str], *, last: bool
+) -> tuple[int, list[str] | None, int]:
+    """The number of lines above the rows, the header and the width."""
     try:
-        head = list(islice(_records(text, separator), HEAD_ROWS + max(table.options.get("header_row") or 0, 0)))
+        head = _first_records(text, separator, HEAD_ROWS + max(table.options.get("header_row") or 0, 0), last=last)
     except csv.Error as error:
         raise OffbeatError(
             f"{table.source} is not a readable table: {error}. Check its quotes and line ends."
         ) from None
     rows = [row for _, row in head]
+    check_width(max(map(len, rows), default=0), table.source)
     first, table.named = find_header(rows, table, expected)
     header = rows[first] if table.named else None
     skipped = first + table.named
-    start = head[skipped - 1][0] if skipped else 0
     widths = Counter(len(row) for row in rows[first:] if row).most_common(1)
     width = max(len(header or []), widths[0][0] if widths else 1)
     if header and any(cell.strip() for row in rows[skipped:] for cell in row[len(header) :]):
         if {len(row) for row in rows[skipped:] if row} == {len(header) + 1} and _are_row_names(rows[skipped:]):
             header = ["", *header]
         width = len(header)
-
-    padded = re.search(rf'(^|{re.escape(separator)}) +"', text[: head[-1][0] if head else 0], re.MULTILINE)
-    return text, start, header, width, separator, padded is not None
+    return head[skipped - 1][0] if skipped else 0, header, width
 
 
 def _are_row_names(rows: list[list[str]]) -> bool:
@@ -162,8 +262,8 @@ def _are_row_names(rows: list[list[str]]) -> bool:
     return [row[0] for row in rows if row] == [str(i + 1) for i, _ in enumerate(filter(None, rows))]
 
 
-def _read_strictly(text: str, start: int, width: int, separator: str) -> pl.DataFrame | None:
-    data = (separator.join(map(str, range(width))) + "\n" + text[start:]).encode()
+def _read_strictly(text: str, width: int, separator: str) -> pl.DataFrame | None:
+    data = (separator.join(map(str, range(width))) + "\n" + text).encode()
     try:
         return pl.read_csv(io.BytesIO(data), separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:

@@ -1,6 +1,7 @@
 """A file's bytes."""
 
 import gzip
+import io
 import sys
 import zlib
 from collections.abc import Iterator
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import IO
 
 from offbeat.errors import OffbeatError
+from offbeat.io.limits import check_unpacked
 
 GZIP = b"\x1f\x8b"
+PIECE_BYTES = 1 << 20
 
 
 @contextmanager
@@ -33,8 +36,14 @@ def opened(path: Path, source: object) -> Iterator[IO[bytes]]:
 
 def unpacked(data: bytes, source: object) -> bytes:
     """`data`, decompressed if it is gzipped."""
-    with reading(source):
-        return gzip.decompress(data) if data.startswith(GZIP) else data
+    if not data.startswith(GZIP):
+        return data
+    content = io.BytesIO()
+    with reading(source), gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        while piece := file.read(PIECE_BYTES):
+            content.write(piece)
+            check_unpacked(content.tell(), len(data), source)
+    return content.getvalue()
 
 
 def read_bytes(path: Path, source: object) -> bytes:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import polars as pl
 
 from offbeat.errors import OffbeatError
+from offbeat.io.indexes import could_be_index
 from offbeat.io.table import Table, distinct_names, fold
 
 Rows = Sequence[Sequence[str]]
@@ -24,7 +25,8 @@ _GAP = re.compile(
 _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time, in any spelling."""
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
@@ -36,7 +38,7 @@ def _number_columns(rows: Rows) -> set[int]:
     columns = {
         j: [row[j] for row in rows if j < len(row) and row[j].strip()] for j in range(max(map(len, rows), default=0))
     }
-    return {j for j, cells in columns.items() if 2 * sum(map(_is_number, cells)) > len(cells)}
+    return {j for j, cells in columns.items() if 2 * sum(map(is_number, cells)) > len(cells)}
 
 
 def _are_headings(numbers: dict[int, str], body: Rows) -> bool:
@@ -97,11 +99,11 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
     start = wide[0]
     for i in wide[1:10] if numeric else []:  # a later row of words is the header if the earlier one looks less like it
         cells = [rows[i][j] for j in numeric & _filled(rows[i])]
-        if cells and all(map(_is_number, cells)):
+        if cells and all(map(is_number, cells)):
             break
         if (
             not cells
-            or any(_is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells)
+            or any(is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells)
             or _is_units(rows[i], numeric)
         ):
             continue
@@ -113,7 +115,7 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
             start = i
 
     own = {j: rows[start][j].strip() for j in sorted(numeric & _filled(rows[start]))}
-    numbers = {j: cell for j, cell in own.items() if _is_number(cell)}
+    numbers = {j: cell for j, cell in own.items() if is_number(cell)}
     if not numbers or (len(own) - len(numbers)) * 4 > len(numbers) or _are_headings(numbers, body):
         return start, True
     before = used[used.index(start) - 1] if start > used[0] else None
@@ -122,8 +124,8 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
     return start, False
 
 
-def _has_text(column: str) -> pl.Expr:
-    return pl.col(column).str.contains(r"\S").fill_null(False)
+def _any_text(cells: pl.Series) -> bool:
+    return cells.null_count() < len(cells) and cells.str.contains(r"\S").any()
 
 
 @dataclass(frozen=True)
@@ -132,24 +134,29 @@ class Layout:
 
     names: dict[int, str]
     headed: bool
+    index: list[str]  # leading columns without a heading, as pandas and R write the labels of rows
 
     @classmethod
     def of(cls, body: pl.DataFrame, header: Sequence[str] | None, table: Table) -> "Layout":
         """From the grid's first rows."""
         given = [*(header or []), *[""] * body.width][: body.width]
-        kept = [j for j, name in enumerate(given) if name.strip() or body[:, j].str.contains(r"\S").any()]
+        kept = [j for j, name in enumerate(given) if name.strip() or _any_text(body.to_series(j))]
         if not kept:
             raise OffbeatError(f"{table.source} is empty.")
-        return cls(dict(zip(kept, distinct_names(given[j] for j in kept), strict=True)), bool(header))
+        names = dict(zip(kept, distinct_names(given[j] for j in kept), strict=True))
+        unheaded = list(takewhile(lambda j: not given[j].strip(), kept))
+        index = [names[j] for j in unheaded if len(unheaded) < len(kept) and could_be_index(body[:, j])]
+        return cls(names, bool(header), index)
 
     def tidy(self, body: pl.DataFrame, table: Table, *, first: bool = True, last: bool = True) -> pl.DataFrame:
         """Name the columns, and drop empty rows, a `first` row of units and a `last` row of totals."""
         body.columns = [str(j) for j in range(body.width)]
         for j in range(body.width):
-            if j not in self.names and body.select(_has_text(str(j)).any()).item():
+            if j not in self.names and _any_text(body.to_series(j)):
                 raise OffbeatError(f"{table.source}: column {j + 1} has no heading, and values only far down. Name it.")
         body = _without_empty_rows(body[:, list(self.names)], table, last)
         body.columns = list(self.names.values())
+        table.index_columns = self.index
         if body.height > (3 if first else 0):
             top, *middle = ([cell or "" for cell in row] for row in body.head(12).rows())
             if last and _is_total([cell or "" for cell in body.row(-1)], body):
@@ -161,23 +168,32 @@ class Layout:
         return body
 
 
+def empty_rows_notice(count: int, source: str) -> list[str]:
+    """What to say of `count` empty rows among the others; nothing if there are none."""
+    return [f"Left out {count:,} empty row(s) among the rows of {source}."] if count else []
+
+
 def _without_empty_rows(body: pl.DataFrame, table: Table, last: bool) -> pl.DataFrame:
-    suspects = body.with_row_index("row")
-    lone = body.width == 1  # there, "" is an empty cell and only a bare line is an empty row
-    for column in body.columns:  # each column clears nearly all of the rows that are left
-        suspects = suspects.filter(pl.col(column).is_null() | (~_has_text(column) & (not lone or pl.col(column) != "")))
-        if suspects.is_empty():
+    empty = pl.int_range(body.height, dtype=pl.UInt32, eager=True)
+    for column in body:  # each column clears nearly all of the rows that are left
+        cells = column if len(empty) == body.height else column.gather(empty)
+        is_blank = ~cells.str.contains(r"\S")
+        if body.width == 1:  # there, "" is an empty cell and only a bare line is an empty row
+            is_blank &= cells != ""
+        empty = empty.filter(is_blank.fill_null(True))
+        if empty.is_empty():
             return body
-    empty = suspects["row"].cast(pl.Int64)
-    body = body.filter(~pl.int_range(pl.len()).is_in(empty.implode()))
-    if inside := int((empty - pl.int_range(len(empty), eager=True) < body.height + (not last)).sum()):
-        table.notices.append(f"Left out {inside:,} empty row(s) among the rows of {table.source}.")
+    is_kept = pl.repeat(True, body.height, eager=True).scatter(empty, False)
+    body = body.filter(is_kept)
+    kept_before = empty.cast(pl.Int64) - pl.int_range(len(empty), eager=True)
+    inside = (kept_before < body.height).sum() if last else len(empty)
+    table.notices += empty_rows_notice(int(inside), table.source)
     return body
 
 
 def _is_total(row: Sequence[str], body: pl.DataFrame) -> bool:
     """A row labelled "Total", with no other words, where no other row has that label."""
-    words = [j for j in _filled(row) if not _is_number(row[j])]
+    words = [j for j in _filled(row) if not is_number(row[j])]
     if len(words) != 1 or not _TOTAL.fullmatch(fold(row[words[0]])):
         return False
     return (body[:, words[0]] == row[words[0]]).sum() == 1
@@ -189,7 +205,7 @@ def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
     if not filled:  # a rule, or no unit for any number; a dash in every cell is a record with no values
         return "---" in "".join(row[:1]) or 1 < len(_filled(row)) < len(row)
     cells = [row[j].strip() for j in filled]
-    if not numeric & filled or any(_is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells):
+    if not numeric & filled or any(is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells):
         return False
     if all(cell[0] in "[(" for cell in cells):
         return True

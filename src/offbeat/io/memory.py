@@ -1,16 +1,21 @@
 """Tables that are already in memory: pandas, Polars, Arrow, NumPy and plain lists."""
 
-import json
+import io
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from offbeat.errors import OffbeatError
+from offbeat.io.indexes import stored_index
+from offbeat.io.limits import check_width
 from offbeat.io.pictures import are_pictures, read_pictures
-from offbeat.io.table import Table, distinct_names, made_up_name
+from offbeat.io.records import from_records as from_records
+from offbeat.io.records import from_values
+from offbeat.io.table import INDEX_NAMES, Table, distinct_names, made_up_name, numbered
 
 
 def is_dask(data: object) -> bool:
@@ -18,111 +23,153 @@ def is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
+def _is_pandas(data: object, kind: str) -> bool:
+    pandas = sys.modules.get("pandas")  # never imported here: it is slow, and optional
+    return pandas is not None and isinstance(data, getattr(pandas, kind))
+
+
+def is_frame(data: object) -> bool:
+    """Whether it is a table of pandas, Polars or Arrow."""
+    is_arrow = hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
+    return is_arrow or isinstance(data, pl.DataFrame | pl.LazyFrame) or _is_pandas(data, "DataFrame")
+
+
 def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None:
     """Fill `table` from `data`, which is left unchanged."""
-    pandas = sys.modules.get("pandas")  # never imported here: it is slow, and optional
-    data = list(data) if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__") else data
     data = data.compute() if is_dask(data) else data
-    if are_pictures(data):
-        read_pictures(data, table)
-    elif pandas and isinstance(data, pandas.DataFrame | pandas.Series):
-        is_row = (
-            data.ndim == 1 and all(isinstance(name, str) for name in data.index) and set(data.index) & set(expected)
-        )
-        data = pandas.DataFrame([data] if is_row else data)
-        table.index = data.index
-        table.named = list(data.columns) != list(range(data.shape[1]))
-        names = distinct_names(map(str, data.columns))
-        table.frame = pl.DataFrame(
-            [from_pandas(column).alias(n) for n, (_, column) in zip(names, data.items(), strict=True)]
-        )
+    is_list = isinstance(data, list | tuple) and len(data) > 0
+    if isinstance(data, io.IOBase):
+        raise OffbeatError("Cannot read an open file as a table. Give its path, or a data frame.")
+    if _is_pandas(data, "DataFrame") or (_is_pandas(data, "Series") and not are_pictures(data)):
+        _read_pandas(data, table, expected)
     elif isinstance(data, pl.DataFrame | pl.LazyFrame):
         table.frame = data if isinstance(data, pl.DataFrame) else data.collect()
+    elif isinstance(data, Mapping):
+        _read_columns(data, table)
+    elif (record := _as_record(data)) is not None:
+        _read_columns(record, table)
+    elif is_list and _as_record(data[0]) is not None:
+        _read_records(data, table)
+    elif are_pictures(data):
+        read_pictures(data, table)
     elif isinstance(data, pl.Series):
         table.frame = data.to_frame()
     elif hasattr(data, "__arrow_c_stream__"):
+        metadata = getattr(getattr(data, "schema", None), "metadata", None) or {}
         table.frame = pl.DataFrame(data)
-    elif isinstance(data, Mapping):
-        columns = {str(name): _from_values(v if np.ndim(v) else [v]) for name, v in data.items()}
-        if len({len(column) for column in columns.values()}) > 1:
-            raise OffbeatError("The columns of the data have different lengths.")
-        table.frame = pl.DataFrame(columns)
-    elif isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        table.frame = from_records(data)
+        table.index_columns = stored_index(metadata.get(b"pandas"))
     else:
         _read_array(data, table)
 
 
-def from_records(records: Any) -> pl.DataFrame:
-    """A frame from dictionaries, whose keys and types may differ from one to the next."""
-    names = dict.fromkeys(name for record in records for name in record)
-    if len(names) * len(records) > 100 * sum(map(len, records)) + 1_000_000:
-        raise OffbeatError(f"The records have {len(names):,} different fields between them, and share hardly any.")
-    return pl.DataFrame({_text(name): _from_values([record.get(name) for record in records]) for name in names})
+def _read_pandas(data: Any, table: Table, expected: Collection[str]) -> None:
+    is_row = data.ndim == 1 and all(isinstance(name, str) for name in data.index) and set(data.index) & set(expected)
+    data = sys.modules["pandas"].DataFrame([data] if is_row else data)
+    check_width(data.shape[1], table.source)
+    table.index = data.index
+    table.named = list(data.columns) != list(range(data.shape[1]))
+    names = distinct_names(map(str, data.columns))
+    columns = {name: from_pandas(column) for name, (_, column) in zip(names, data.items(), strict=True)}
+
+    # A model that was fitted on a saved frame knows the index as columns, such as a series' time.
+    for level, name in enumerate(data.index.names):
+        is_time = name is None and data.index.dtype.kind == "M"
+        aliases = INDEX_NAMES if is_time and table.named else [name]
+        for alias in aliases:
+            if alias in expected and alias not in columns:
+                columns[alias] = from_pandas(data.index.get_level_values(level).to_series())
+                table.index_columns = [*table.index_columns, alias]
+    table.frame = pl.DataFrame(columns)
+
+
+def _as_record(row: Any) -> Mapping[Any, Any] | None:
+    """A row by the names of its fields; None if it has none, as a plain tuple."""
+    if isinstance(row, Mapping):
+        return row
+    if is_dataclass(row) and not isinstance(row, type):
+        return {field.name: _member(getattr(row, field.name)) for field in fields(row)}
+    if hasattr(row, "__mapper__"):  # an object of SQLAlchemy's ORM
+        return {column.key: getattr(row, column.key) for column in row.__mapper__.column_attrs}
+    if hasattr(row, "model_dump"):  # Pydantic
+        return dict(row.model_dump())
+    names = _field_names(row)
+    return None if names is None else dict(zip(numbered(names), row, strict=True))
+
+
+def _member(value: Any) -> Any:
+    return _as_record(value) if is_dataclass(value) else value
+
+
+def _field_names(row: Any) -> list[str] | None:
+    """The names of a row that is a sequence of values."""
+    if hasattr(row, "_fields"):  # a named tuple, or a row of SQLAlchemy
+        names = list(row._fields)
+        is_renamed = any(name == f"_{position}" for position, name in enumerate(names))  # its real name is lost
+        return None if is_renamed else names
+    if hasattr(row, "cursor_description"):  # pyodbc
+        return [column[0] for column in row.cursor_description]
+    if hasattr(row, "keys") and hasattr(row, "__len__"):  # sqlite3, asyncpg, or a row of a pandas frame
+        names = list(row.keys())
+        return names if names and all(isinstance(name, str) for name in names) else None
+    return None
+
+
+def _read_records(rows: Sequence[Any], table: Table) -> None:
+    records = []
+    for number, row in enumerate(rows, 1):
+        record = row if type(row) is dict else _as_record(row)
+        if record is None:
+            raise OffbeatError(f"Row {number} of {table.source} does not name its fields, as the first does.")
+        records.append(record)
+    table.frame = from_records(records)
+    table.records = True
+    if type(rows[0]).__name__ == "Pandas" and "Index" in table.frame:  # from `itertuples`
+        table.index_columns = ["Index"]
+
+
+def _read_columns(data: Mapping[Any, Any], table: Table) -> None:
+    """A dictionary of columns, or one record."""
+    are_columns = [isinstance(value, list | tuple) or np.ndim(value) > 0 for value in data.values()]
+    if not any(are_columns):
+        _read_records([data], table)
+        return
+    check_width(len(data), table.source)
+    pairs = zip(data.values(), are_columns, strict=True)
+    columns = [from_values(value if is_column else [value]) for value, is_column in pairs]
+    if len({len(column) for column in columns}) > 1:
+        raise OffbeatError("The columns of the data have different lengths.")
+    table.frame = pl.DataFrame(dict(zip(numbered(map(str, data)), columns, strict=True)))
 
 
 def _read_array(data: Any, table: Table) -> None:
     if hasattr(data, "toarray"):
+        check_width(data.shape[1] if data.ndim == 2 else 1, table.source)
         data = data.toarray()
     array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asanyarray(data)
     if array.dtype.names:
-        table.frame = pl.DataFrame({name: _from_values(array[name]) for name in array.dtype.names})
+        table.frame = pl.DataFrame({name: from_values(array[name]) for name in array.dtype.names})
         return
     if array.ndim == 0:
         raise OffbeatError(f"Cannot read a {type(data).__name__} as a table. Give a path, a data frame or an array.")
     if array.ndim > 2:
         raise OffbeatError(f"{table.source} has shape {array.shape}; a table has two dimensions, (rows, columns).")
     if array.ndim == 1:
-        if array.dtype == object and any(np.ndim(cell) for cell in array):
+        if array.dtype == object and any(isinstance(cell, list | tuple) or np.ndim(cell) for cell in array):
             raise OffbeatError(f"The rows of {table.source} have different lengths.")
         array = array[:, None]
+    check_width(array.shape[1], table.source)
     table.named = False
-    table.frame = pl.DataFrame({made_up_name(j): _from_values(column) for j, column in enumerate(array.T)})
-
-
-def _from_values(values: Any) -> pl.Series:
-    """A column of one type; mixed cells become text, which is read like a file's."""
-    if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind == "c":
-            raise OffbeatError("Complex numbers cannot be scored. Split them into two columns.")
-        if values.dtype.kind in "mM":
-            return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
-        if values.dtype.kind in "biuf":
-            wide = values.dtype.kind == "f" and values.itemsize != 4
-            return pl.Series(values.astype(np.float64 if wide else values.dtype.newbyteorder("="), copy=False))
-        values = values.astype(str).tolist() if values.dtype.kind == "S" else values.tolist()
-    values = list(values)
-    kinds = set(map(type, values)) - {type(None)}
-    if dict in kinds and any(values):  # a cell that is no record keeps its value, under an empty name
-        records = [value if isinstance(value, dict) else {} if value is None else {"": value} for value in values]
-        return from_records(records).to_struct()
-    if len(kinds) == 1 or kinds == {int, float}:
-        try:
-            column = pl.Series(values, dtype=pl.Float64 if len(kinds) > 1 else None)
-            if column.dtype != pl.Object and (
-                not column.dtype.is_nested() or list not in kinds or column.to_list() == values
-            ):
-                return column
-        except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-            pass  # such as nested values of changing shape
-    return pl.Series([None if value is None else _text(value) for value in values], dtype=pl.String)
-
-
-def _text(value: object) -> str:
-    text = json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, list) else str(value)
-    return text.encode(errors="replace").decode()  # without lone surrogates
+    table.frame = pl.DataFrame({made_up_name(j): from_values(column) for j, column in enumerate(array.T)})
 
 
 def from_pandas(column: Any) -> pl.Series:
     """Convert without PyArrow, which pandas does not require."""
     if zone := getattr(column.dtype, "tz", None):
-        instants = _from_values(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        instants = from_values(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
         try:
             return instants.dt.convert_time_zone(str(zone))
         except pl.exceptions.PolarsError:  # a bare offset
             return pl.Series([None if t != t else t.isoformat() for t in column], dtype=pl.String)
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
-        return _from_values(column.to_numpy())
-    return _from_values(column.astype(object).where(column.notna(), None).tolist())
+        return from_values(column.to_numpy())
+    return from_values(column.astype(object).where(column.notna(), None).tolist())

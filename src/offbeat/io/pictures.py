@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -40,26 +40,56 @@ def _text(path: object) -> str:
     return str(path).encode(errors="replace").decode()
 
 
-def _from_files(paths: list[Path], folders: list[str], table: Table) -> None:
-    table.pictures = np.fromiter(paths, object)
-    table.frame = pl.DataFrame({"path": map(_text, paths), "folder": map(_text, folders)})
-
-
-def read_folder(folder: Path, table: Table) -> None:
-    """Fill `table` with a row for each picture: its `path`, and as `folder` the top sub-folder that it is in."""
+def _pictures_in(folder: Path) -> tuple[list[Path], list[str]]:
+    """The pictures in and below a folder, and the names of its other files."""
     try:
         files = list(_walk(folder))
     except OSError as error:
         raise OffbeatError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    paths, others = [path for path in files if is_picture(path)], [path.name for path in files if not is_picture(path)]
+    return [path for path in files if is_picture(path)], [path.name for path in files if not is_picture(path)]
+
+
+def read_paths(given: Sequence[Path], table: Table, *, lone: bool) -> None:
+    """Fill `table` with a row for each picture file, and for each picture in the folders among `given`.
+
+    Its `folder` is the top sub-folder that it is in, or else the folder that holds it. That is left empty if it is
+    the `lone` one that was named.
+    """
+    paths, folders, others, bare = list[Path](), list[str](), list[str](), list[str]()
+    for item in given:
+        if not item.exists():
+            raise OffbeatError(f"Cannot read {item}: No such file or directory.")
+        if not item.is_dir():
+            paths.append(item)
+            folders.append(item.parent.name)
+            continue
+        pictures, passed_over = _pictures_in(item)
+        own_name = "" if lone else _absolute(item).name
+        for picture in pictures:
+            below = picture.parts[len(item.parts) : -1]
+            folders.append(below[0] if below else own_name)
+        paths += pictures
+        others += passed_over
+        bare += [] if pictures else [str(item)]
     if not paths:
         advice = f" For a table, give the file itself; the folder has {listing(others, 3)}." if others else ""
         raise OffbeatError(f"There are no PNG, JPEG, TIFF, BMP or WebP pictures in {table.source}.{advice}")
+    if bare:
+        table.notices.append(f"There are no pictures in the folder(s) {listing(bare, 3)}.")
     if others:
         table.notices.append(
             f"Passed over {len(others):,} file(s) that are not PNG, JPEG, TIFF, BMP or WebP: {listing(others, 3)}."
         )
-    _from_files(paths, ["".join(path.parts[len(folder.parts) : -1][:1]) for path in paths], table)
+    if not lone and any(item.is_dir() for item in given):
+        with suppress(ValueError):  # paths on different drives, or both absolute and relative, stay whole
+            table.root = os.path.commonpath([item.parent for item in given]) or os.curdir
+    table.pictures = np.fromiter(paths, object)
+    table.frame = pl.DataFrame({"path": map(_text, paths), "folder": map(_text, folders)})
+
+
+def _absolute(path: Path) -> Path:
+    """With a name of its own, which "." and ".." lack."""
+    return path.resolve() if path.name in ("", "..") else path
 
 
 def are_pictures(data: Any) -> bool:
@@ -79,11 +109,7 @@ def read_pictures(data: Any, table: Table) -> None:
     if not isinstance(items, list | tuple):
         table.pictures = _checked(items, table.source)
     elif all(isinstance(item, str | os.PathLike) for item in items):
-        paths = [Path(item).expanduser() for item in items]
-        for path in paths:
-            if not path.exists():
-                raise OffbeatError(f"Cannot read {path}: No such file or directory.")
-        _from_files(paths, [path.parent.name for path in paths], table)
+        read_paths([Path(item).expanduser() for item in items], table, lone=False)
         return
     else:
         table.pictures = np.fromiter((x if is_picture(x) else _checked([x], table.source)[0] for x in items), object)
@@ -144,7 +170,20 @@ def _upright(image: Any, least_side: int) -> NDArray[Any]:
             image = ImageOps.exif_transpose(image)
     if not image.mode.startswith(("I", "F")):  # more than 8 bits of grey stay as they are
         mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+        image = image.convert("LA") if image.mode == "La" else image  # the only mode that it converts to
         image = image if image.mode == mode else image.convert(mode)
         if least_side and (factor := min(image.size) // least_side) > 1:
-            image = image.reduce(factor)
+            return _reduced(image, factor)
     return np.atleast_3d(np.asarray(image))
+
+
+def _reduced(image: Any, factor: int) -> NDArray[Any]:
+    """The pixels at a fraction of their size. Opacity is all 0, which marks mere padding, only if it was so before."""
+    if image.mode != "RGBA":
+        return np.atleast_3d(np.asarray(image.reduce(factor)))
+    if image.getchannel("A").getbbox() is None:  # Pillow weights colours by their opacity, which would leave black
+        return np.asarray(image.convert("RGB").reduce(factor))
+    small = np.array(image.reduce(factor))
+    if not small[..., 3].any():  # a few faint pixels were rounded away
+        small[0, 0] = 128, 128, 128, 1
+    return small

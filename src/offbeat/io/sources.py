@@ -1,9 +1,10 @@
 """The files that a name stands for: itself, a glob's matches, or a folder's Parquet files."""
 
 import glob
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path, PurePath
@@ -13,10 +14,15 @@ from urllib.parse import unquote
 import polars as pl
 
 from offbeat.errors import OffbeatError, listing
-from offbeat.io.pictures import is_picture
+from offbeat.io.pictures import CLUTTER, is_picture
 from offbeat.io.table import Table
 
 PARQUET = (".parquet", ".pq")
+JSON = (".jsonl", ".ndjson", ".json")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLES = (".csv", ".tsv", ".npy", *PARQUET, *JSON, *WORKBOOKS)
+WORDS_TRIED = 100  # of a list of strings, to see whether they name files; each takes a call to the system
+Name = str | PathLike[str]
 
 
 def in_natural_order(name: object) -> list[object]:
@@ -29,49 +35,178 @@ def is_data(parts: tuple[str, ...]) -> bool:
     return not any(part.startswith((".", "_")) for part in parts)
 
 
-def expand(name: str | PathLike[str]) -> list[Path]:
-    """In order. A folder of pictures, or "-", stands for itself."""
-    path = Path(name).expanduser()
-    if str(name) and path.is_dir():
-        below = (file for file in path.rglob("*") if is_data(file.relative_to(path).parts))
-        files = [file for file in below if is_picture(file) or (file.suffix.lower() in PARQUET and file.is_file())]
-        return [path] if not files or any(map(is_picture, files)) else sorted(files, key=in_natural_order)
-    if path.exists() or not re.search(r"[*?[]", str(path)):
-        return [path]
-    matches = [Path(one) for one in glob.glob(str(path), recursive=True)]  # noqa: PTH207 (Path takes no absolute ones)
-    matches += [file for one in matches if one.is_dir() and one.suffix.lower() in PARQUET for file in expand(one)]
-    if not (files := sorted({one for one in matches if one.is_file()}, key=in_natural_order)):
-        raise OffbeatError(f"No file matches {name}.")
+def _is_table(name: Name) -> bool:
+    return os.fspath(name).lower().removesuffix(".gz").endswith(TABLES)
+
+
+def _is_glob(name: Name) -> bool:
+    return re.search(r"[*?[]", os.fspath(name)) is not None
+
+
+def _path(name: Name) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own fails on a word like ~5)
+
+
+@dataclass
+class Sources:
+    """What some names stand for: files of tables, or else pictures and folders of them."""
+
+    paths: list[Path] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # about what was passed over
+
+    def add(self, other: "Sources") -> None:
+        """Append another name's."""
+        self.paths += other.paths
+        self.notices += other.notices
+
+    @property
+    def are_pictures(self) -> bool:
+        """Whether they are for the reader of pictures, which also explains a folder that has none."""
+        return any(is_picture(path) or path.is_dir() for path in self.paths)
+
+
+def _files_below(folder: Path) -> list[Path]:
+    """All that is not hidden or a folder. Links to folders are listed, not followed."""
+
+    def refuse(error: OSError) -> None:
+        raise OffbeatError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if is_data((name,))]
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        files += [Path(parent, name) for name in (*names, *links) if is_data((name,))]
     return files
+
+
+def _of_folder(folder: Path) -> Sources:
+    """Its Parquet files. If it has pictures, or no such files, it stands for itself."""
+    files = _files_below(folder)
+    parts = {file for file in files if file.suffix.lower() in PARQUET and not file.is_dir()}
+    if not parts or any(map(is_picture, files)):
+        return Sources([folder])
+    found = Sources(sorted(parts, key=in_natural_order))
+    if others := [file.name for file in files if file not in parts]:
+        found.notices.append(
+            f"Passed over {len(others):,} item(s) in {folder} that are not Parquet files: {listing(others, 3)}."
+        )
+    return found
+
+
+def _of_glob(pattern: Path) -> Sources:
+    """Its matches. Folders among files of tables are passed over, unless they are named like Parquet files."""
+    names = glob.glob(str(pattern), recursive=True)  # noqa: PTH207 (Path takes no absolute ones)
+    matches = {Path(name) for name in names if Path(name).name.lower() not in CLUTTER}
+    searched = {parent for match in matches for parent in match.parents}  # ** matches a folder and all that is in it
+    matches -= searched
+    folders = {match for match in matches if match.is_dir()}
+    files = {match for match in matches if match.is_file() or not match.exists()}  # a broken link gets its error
+    has_tables = bool(files) and not any(map(is_picture, files))
+    found, passed_over = Sources(), []
+    for match in sorted(matches, key=in_natural_order):
+        if match in files:
+            found.paths.append(match)
+        elif match in folders and (not has_tables or match.suffix.lower() in PARQUET):
+            found.add(_of_folder(match))
+        else:
+            passed_over.append(str(match))
+    if not found.paths:
+        raise OffbeatError(f"No file matches {pattern}.")
+    if passed_over:
+        found.notices.append(
+            f"Passed over {len(passed_over):,} match(es) of {pattern} that are not files: {listing(passed_over, 3)}."
+        )
+    return found
+
+
+def _of_name(name: Name) -> Sources:
+    path = _path(name)
+    if os.fspath(name) and path.is_dir():
+        return _of_folder(path)
+    return Sources([path]) if path.exists() or not _is_glob(path) else _of_glob(path)
+
+
+def expand(name: Name) -> list[Path]:
+    """The paths that a name stands for, in order. A folder of pictures, or "-", stands for itself."""
+    return _of_name(name).paths
+
+
+def _exists(word: str) -> bool:
+    """Whether a word is the name of something on the disk, or a pattern within a folder that is."""
+    if not word.strip("./\\"):
+        return False
+    folder, name = os.path.split(os.path.expanduser(word))  # noqa: PTH111
+    return os.path.lexists(_path(word)) or (_is_glob(name) and os.path.lexists(folder))
+
+
+def _are_names(items: Sequence[Name]) -> bool:
+    """Whether a list names files. If not, it is a column of words, which tend to repeat."""
+    if any(isinstance(item, PathLike) for item in items) or is_picture(items[0]):
+        return True
+    words = [os.fspath(item) for item in items]
+    if all(Path(word).suffix[1:].isalpha() for word in words):
+        return True
+    tried = words[:WORDS_TRIED]
+    distinct = set(tried)
+    names = [word for word in distinct if _is_table(word) or is_picture(word) or _exists(word)]
+    return bool(names) if len(distinct) == len(tried) else 2 * len(names) > len(distinct)
+
+
+def names_in(data: Any) -> list[Name]:
+    """The names of files, folders or globs that `data` is or lists; none if it is anything else."""
+    if isinstance(data, str | PathLike):
+        return [data]
+    is_list = isinstance(data, list | tuple | set | frozenset) and not hasattr(data, "_fields")
+    is_column = len(getattr(data, "shape", ())) == 1 and str(getattr(data, "dtype", "")) == "object"
+    if not (is_list or is_column) or hasattr(data, "__dask_graph__"):
+        return []
+    if not len(data) or not all(isinstance(item, (str | PathLike) if is_list else PathLike) for item in data):
+        return []
+    items = sorted(data, key=in_natural_order) if isinstance(data, set | frozenset) else list(data)
+    return items if _are_names(items) else []
+
+
+def find(names: Sequence[Name]) -> Sources:
+    """What the names stand for. Refuses tables that are mixed with pictures or with other folders."""
+    found = Sources()
+    for name in names:
+        if not os.fspath(name):
+            raise OffbeatError("The name of the data is empty. Give a file or a folder.")
+        found.add(_of_name(name))
+    if not found.are_pictures:
+        return found
+    folders = [path for path in found.paths if path.is_dir()]
+    files = [path for path in found.paths if not path.is_dir() and not is_picture(path)]
+    pictures = (path for path in found.paths if is_picture(path) or (path in folders and _has_pictures(path)))
+    picture = next(pictures, None) if files else None
+    tables = [path for path in files if _is_table(path) or str(path) == "-"]
+    if picture and tables:
+        raise OffbeatError(f"{tables[0]} is a table, and {picture} holds pictures. Give one kind of data at a time.")
+    if files and not picture:
+        absent = [path for path in files if not path.exists() and str(path) != "-"]
+        if absent:
+            raise OffbeatError(f"Cannot read {absent[0]}: No such file or directory.")
+        raise OffbeatError(
+            f"{folders[0]} is a folder among files, and has no Parquet files. Leave it out, or name its files, "
+            f'as in "{folders[0] / "*.csv"}".'
+        )
+    return found
+
+
+def _has_pictures(folder: Path) -> bool:
+    return any(map(is_picture, _files_below(folder)))
 
 
 def table_files(data: Any) -> list[Path]:
     """The files of tables that a name or a list of names stands for; none if `data` is anything else."""
-    names: Any = data if isinstance(data, list | tuple) else [data]
-    if not names or not all(isinstance(name, str | PathLike) for name in names):
-        return []
-    if names is data and not all(isinstance(name, PathLike) or Path(name).suffix[1:].isalpha() for name in names):
-        return []  # a column of words
-    files = [file for name in names for file in expand(name)]
-    return [] if any(file.is_dir() or is_picture(file) for file in files) and str(data) else files
-
-
-def passed_over(name: str | PathLike[str]) -> list[str]:
-    """A notice if it is a folder with other files than Parquet ones."""
-    path = Path(name).expanduser()
-    below = (file for file in path.rglob("*") if is_data(file.relative_to(path).parts)) if path.is_dir() else ()
-    others = [
-        file.name for file in below if file.suffix.lower() not in PARQUET and (file.is_file() or file.is_symlink())
-    ]
-    return [f"Passed over {len(others):,} item(s) in {name} that are not Parquet files: {listing(others, 3)}."] * bool(
-        others
-    )
+    found = find(names_in(data))
+    return [] if found.are_pictures else found.paths
 
 
 def folders_below(path: PurePath, names: Sequence[Any]) -> tuple[str, ...]:
     """The folders of `path` below the one that `names` has, or from where a glob in `names` starts."""
     for name in names:
-        root = tuple(takewhile(lambda part: not re.search(r"[*?[]", part), Path(name).expanduser().parts))
+        root = tuple(takewhile(lambda part: not _is_glob(part), _path(name).parts))
         if path.parts[: len(root)] == root:
             return path.parts[len(root) : -1]
     return ()

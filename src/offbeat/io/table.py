@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from offbeat.arrays import Bools, Ints
 from offbeat.errors import MissingColumnError, choices
 
+#: What a pandas index without a name may be called: by the user, in a Parquet file, and in a CSV file.
+INDEX_NAMES = ("index", "__index_level_0__", "column_1")
+
 
 class ReadOptions(TypedDict, total=False):
     """Keywords that settle what a file leaves open. Everything that takes data accepts them."""
@@ -39,6 +42,13 @@ class Table:
     numbers: Ints | None = None  # of the rows in the input, from 0, unless they are its first rows
     parts: list[tuple[str, str | None, int]] = field(default_factory=list)  # of several files: name, separator, rows
     folder_columns: list[str] = field(default_factory=list)  # those that come from the names of folders
+    index_columns: list[str] = field(default_factory=list)  # those that the reader knew to hold a pandas index
+    records: bool = False  # its rows name their own fields, as in JSON, and may leave some out
+    continued: bool = False  # it is a batch of records, and others of the same input have the fields that it lacks
+    live: bool = False  # it comes from a pipe
+    stored: int | None = None  # the size of its file, in bytes
+    heads: list["Table"] = field(default_factory=list)  # of several files with records: each one's columns, no rows
+    root: str | None = None  # the folder that holds all of several folders of pictures
     earlier_decimal: str | None = None  # the mark of the batches before it
     options: ReadOptions = field(default_factory=ReadOptions)
     notices: list[str] = field(default_factory=list)
@@ -62,7 +72,7 @@ class Table:
         """An item for people: a picture's path within the folder that was given, or else its number from 1."""
         if self.pictures is None:
             return str((row if self.numbers is None else self.numbers[row]) + 1)
-        return str(self.frame[row, 0]).removeprefix(f"{Path(self.source).expanduser()}{os.sep}")
+        return str(self.frame[row, 0]).removeprefix(f"{Path(self.root or self.source).expanduser()}{os.sep}")
 
     def only(self, rows: Bools) -> "Table":
         """With just these rows."""
@@ -71,8 +81,10 @@ class Table:
         parts = [
             (name, separator, int(mask.sum())) for (name, separator, _), mask in zip(self.parts, masks, strict=False)
         ]
+        index = None if self.index is None else self.index[rows]
+        frame = self.frame.filter(rows)
         return replace(
-            self, frame=self.frame.filter(rows), pictures=pictures, numbers=self.positions[rows], parts=parts
+            self, frame=frame, index=index, pictures=pictures, numbers=self.positions[rows], parts=parts, heads=[]
         )
 
     def files(self) -> list["Table"]:
@@ -97,8 +109,11 @@ class Table:
         return found
 
     def column(self, name: str) -> str:
-        """The table's own spelling of a column that the user named."""
-        if not (found := self.match([name])):
+        """The table's own spelling of a column that the user named. A saved pandas index answers to "index"."""
+        found = self.match([name])
+        if not found and name in INDEX_NAMES and len(self.index_columns) == 1:
+            return self.index_columns[0]
+        if not found:
             raise MissingColumnError(f'{self.source} has no column "{name}". {choices(name, self.frame.columns)}')
         return found[name]
 
@@ -119,12 +134,17 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     >>> distinct_names(["a", "", "a"])
     ['a', 'column_2', 'a (2)']
     """
+    return numbered(name if name.strip() else made_up_name(position) for position, name in enumerate(names))
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """The names, with a number after each that repeats an earlier one."""
     result: dict[str, None] = {}
-    for position, name in enumerate(names):
-        base = unique = name if name.strip() else made_up_name(position)
-        copy = 1
+    copies: dict[str, int] = {}
+    for name in names:
+        unique = name
         while unique in result:
-            copy += 1
-            unique = f"{base} ({copy})"
+            copies[name] = copies.get(name, 1) + 1
+            unique = f"{name} ({copies[name]})"
         result[unique] = None
     return list(result)
