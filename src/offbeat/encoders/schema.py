@@ -182,9 +182,10 @@ class Schema:
         return replace(table, frame=frame.with_columns(added)) if added else table
 
     def lacking(self, table: Table) -> set[str]:
-        """The scored columns that the table must have, and does not."""
-        found = self._with_absent_fields(table).match(self.names)
-        return set(self.names) - set(found)
+        """The scored columns that the table must have, and has not or fills only with lists."""
+        table = self._with_absent_fields(table)
+        found = table.match(self.names)
+        return {name for name in self.names if name not in found or table.frame[found[name]].dtype.is_nested()}
 
     def read(self, table: Table) -> Cells:
         """Read the scored columns as their learnt types."""

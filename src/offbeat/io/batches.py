@@ -54,15 +54,15 @@ def file_batches(file: IO[bytes], path: Path, blank: Table, expected: Collection
     head, chunks = first[0][:200], chain([first], chunks)
     del first
 
-    def check_held(size: int) -> None:
+    def check_held(size: int, *, is_json: bool = True) -> None:
         if packed_size:
-            check_unpacked(size, packed_size, blank.source)
+            check_unpacked(size, packed_size, blank.source, is_json=is_json)
 
     def whole() -> bytes:
         content = io.BytesIO()
         for data, _ in chunks:
             content.write(data)
-            check_held(content.tell())
+            check_held(content.tell(), is_json=False)
         return content.getvalue()
 
     table = replace(blank, notices=[])

@@ -24,6 +24,7 @@ MOST_SEPARATORS = 25 * MOST_COLUMNS  # in a line that Python splits; quoted cell
 # Short rows are filled up with empty cells of 16 bytes each. These trade ragged files against memory.
 FREE_CELLS, CELLS_PER_CHARACTER = 2_000_000, 2
 
+_BLANK: tuple[list[str], ...] = ([], [""])  # the records of an empty line and of one with spaces
 _BLANK_LINES = re.compile(r'("[^"]*+")|^(?:[ \t\r]*+\n)++', re.MULTILINE)  # outside quoted cells
 
 
@@ -71,7 +72,7 @@ def _find_separator(text: str, expected: Collection[str], *, last: bool) -> str:
 
     def merit(separator: str) -> tuple[bool, float]:
         try:
-            rows = [row for _, row in _first_records(text, separator, HEAD_ROWS, last=last) if row]
+            rows = [row for _, row in _first_records(text, separator, HEAD_ROWS, last=last) if row not in _BLANK]
         except _TooWideError:
             return True, 1  # so that the file is refused for its width
         except csv.Error:
@@ -248,7 +249,7 @@ def _understand(
     first, table.named = find_header(rows, table, expected)
     header = rows[first] if table.named else None
     skipped = first + table.named
-    widths = Counter(len(row) for row in rows[first:] if row).most_common(1)
+    widths = Counter(len(row) for row in rows[first:] if row not in _BLANK).most_common(1)
     width = max(len(header or []), widths[0][0] if widths else 1)
     if header and any(cell.strip() for row in rows[skipped:] for cell in row[len(header) :]):
         if {len(row) for row in rows[skipped:] if row} == {len(header) + 1} and _are_row_names(rows[skipped:]):

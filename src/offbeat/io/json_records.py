@@ -118,8 +118,9 @@ class _Parser:
         return notices
 
 
-def _lines(chunk: Chunk, parse: Callable[[str, int], Record]) -> Iterator[Record]:
+def _lines(chunk: Chunk, parse: Callable[[str, int], Record], check_held: Callable[[int], None]) -> Iterator[Record]:
     lines = chunk.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    check_held(max(map(len, lines)))
     for number, line in enumerate(lines, chunk.lines_before + 1):
         if line and not line.isspace():
             yield parse(line, number)
@@ -138,7 +139,7 @@ def _frames(records: list[Record], source: str) -> list[pl.DataFrame]:
 
 
 def json_batches(chunks: Iterator[Chunk], blank: Table, check_held: Callable[[int], None]) -> Iterator[Table]:
-    """JSON Lines in batches, or one JSON list. That is held whole, if `check_held` does not refuse its length.
+    """JSON Lines in batches, or one JSON list. `check_held` may refuse the length of a line, or of the list.
 
     Every batch has the fields of the first, and any others that its own records have.
     """
@@ -150,7 +151,7 @@ def json_batches(chunks: Iterator[Chunk], blank: Table, check_held: Callable[[in
             text = _whole_text(chain([chunk], chunks), check_held)
             records = iter(parser.list_of_records(text, chunk.lines_before + 1))
         else:
-            records = _lines(chunk, parser.record_or_empty if forgiving else parser.record)
+            records = _lines(chunk, parser.record_or_empty if forgiving else parser.record, check_held)
         while some := list(islice(records, MOST_RECORDS)):
             try:
                 frames = _frames(some, blank.source)

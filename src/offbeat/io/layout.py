@@ -14,6 +14,7 @@ from offbeat.io.table import Table, distinct_names, fold
 Rows = Sequence[Sequence[str]]
 
 HEAD_ROWS = 100  # the header is looked for among these
+MOST_LEVELS = 3  # of an index without headings; a cell further right is more likely a title
 _NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/\s-]*([eE][-+]?\d+)?[%)]?")
 _UNIT = re.compile(
     r"[°µ%$€£]\S{0,3}|\S{1,4}/\S{2,3}|m/s|[kmMc]?(g|m|s|l|L|V|A|W|Wh|Hz|Pa|N|Nm|B|bar)"
@@ -119,9 +120,16 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
     if not numbers or (len(own) - len(numbers)) * 4 > len(numbers) or _are_headings(numbers, body):
         return start, True
     before = used[used.index(start) - 1] if start > used[0] else None
-    if before is not None and 2 * len(_filled(rows[before])) > width:  # a header with blank cells
+    if before is not None and _has_blank_headings(rows[before], width):
         return before, True
     return start, False
+
+
+def _has_blank_headings(row: Sequence[str], width: int) -> bool:
+    """Whether a row above the data is its header: most cells are filled, or all but those of an index's levels."""
+    filled = _filled(row)
+    levels = min(filled)
+    return 2 * len(filled) > width or (0 < levels <= MOST_LEVELS and filled == set(range(levels, width)))
 
 
 def _any_text(cells: pl.Series) -> bool:

@@ -1,7 +1,7 @@
 """A Parquet file as a run of frames."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,10 @@ PROBE_ROWS = 16  # from which their length is judged
 
 @contextmanager
 def _parquet_errors(source: str, *others: type[BaseException]) -> Iterator[None]:
+    failures = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *others)
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *others) as error:
+    except failures as error:
         raise OffbeatError(f"{source} is not a readable Parquet file: {error}") from error
 
 
@@ -54,23 +55,31 @@ def _frames(file: Path | bytes, source: str, cells: int, stored: int) -> Iterato
     size = max(cells // max(len(schema), 1), 1)
     has_lists = any(dtype.is_nested() for dtype in schema.dtypes())
     if rows > MOST_BATCHES_IN_GROUP * size or (rows and has_lists):
-        import pyarrow.parquet  # slow to load, and small files do without it
-
-        with _parquet_errors(source, pyarrow.ArrowException):
-            opened = pyarrow.BufferReader(file) if isinstance(file, bytes) else pyarrow.OSFile(str(file))
-            with opened:
-                reader = pyarrow.parquet.ParquetFile(opened, buffer_size=BUFFER_BYTES, pre_buffer=False)
-                longest_group, values_in_row = _extent(reader.metadata)
-                check_growth(8 * values_in_row, stored, source)
-                size = max(cells // values_in_row, 1)
-                if longest_group > MOST_BATCHES_IN_GROUP * size:
-                    yield from _streamed(reader, size, schema)
-                    return
+        with _opened_by_arrow(file, source) as reader:
+            longest_group, values_in_row = _extent(reader.metadata) if reader else (0, len(schema))
+            check_growth(8 * values_in_row, stored, source)
+            size = max(cells // values_in_row, 1)
+            if longest_group > MOST_BATCHES_IN_GROUP * size:
+                yield from _streamed(reader, size, schema)
+                return
     for start in range(0, max(rows, 1), size):
         frame = scan.slice(start, size).collect()
         if frame.height < min(size, rows - start):
             raise OffbeatError(f"{source} is a damaged Parquet file: it has fewer than the {rows:,} rows it claims.")
         yield frame
+
+
+@contextmanager
+def _opened_by_arrow(file: Path | bytes, source: str) -> Iterator[Any]:
+    """PyArrow's reader of the file; None if it has a type that only Polars knows, such as 128-bit integers."""
+    import pyarrow.parquet  # slow to load, and small files do without it
+
+    opened = pyarrow.BufferReader(file) if isinstance(file, bytes) else file.open("rb")
+    with opened, _parquet_errors(source, pyarrow.ArrowException):
+        reader = None
+        with suppress(pyarrow.ArrowNotImplementedError):
+            reader = pyarrow.parquet.ParquetFile(opened, buffer_size=BUFFER_BYTES, pre_buffer=False)
+        yield reader
 
 
 def _extent(metadata: Any) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from offbeat.io.table import numbered
 
 MOST_DEPTH = 32  # of lists and records in each other; Polars' cost grows with the cube of the depth
 MOST_LIST_DEPTH = 8  # deeper lists are never scored either, and are cheaper to carry as JSON text
+MOST_INNER_LISTS = 1_000_000  # in the lists of a column; Polars takes 400 bytes for each, so more are text too
 LONGEST_PATH = 1000  # characters in the name of a nested record, which each of its members repeats
 # A field that one record has takes a cell in all. These trade sparse logs against memory, at up to 16 bytes a cell.
 FREE_CELLS, CELLS_PER_VALUE, MOST_EMPTY_CELLS = 1_000_000, 100, 30_000_000
@@ -97,10 +98,11 @@ def _column(values: list[Any], budget: _Budget, path: tuple[str, ...]) -> pl.Ser
         records = [value if isinstance(value, dict) else {} if value is None else {"": value} for value in values]
         return _frame(records, budget, path).to_struct()
     has_lists = any(issubclass(kind, _CONTAINERS) for kind in kinds)
-    depth = _depth(values) if has_lists else 0
-    if len(path) + depth > MOST_DEPTH:
+    levels = _levels(values) if has_lists else []
+    if len(path) + len(levels) > MOST_DEPTH:
         raise OffbeatError(TOO_DEEP)
-    typed = _typed(values, kinds) if depth <= MOST_LIST_DEPTH and _share_a_type(values, kinds) else None
+    is_cheap = len(levels) <= MOST_LIST_DEPTH and sum(levels[1:]) <= MOST_INNER_LISTS
+    typed = _typed(values, kinds) if is_cheap and _share_a_type(values, kinds) else None
     if typed is not None:
         return typed
     return pl.Series([None if value is None else _text(value) for value in values], dtype=pl.String)
@@ -110,15 +112,15 @@ def _kinds(values: list[Any]) -> set[type]:
     return set(map(type, values)) - {type(None)}
 
 
-def _depth(values: list[Any]) -> int:
-    """How deeply containers are nested among `values`, counted no further than just past the limit."""
-    depth = 0
-    while depth <= MOST_DEPTH and any(issubclass(kind, _CONTAINERS) for kind in _kinds(values)):
+def _levels(values: list[Any]) -> list[int]:
+    """How many containers there are among `values`, among their members, and so on to just past the limit."""
+    levels: list[int] = []
+    while len(levels) <= MOST_DEPTH and any(issubclass(kind, _CONTAINERS) for kind in _kinds(values)):
         containers = {id(value): value for value in values if isinstance(value, _CONTAINERS)}  # one may hold itself
         members = (one.values() if isinstance(one, dict) else one for one in containers.values())
         values = list(chain.from_iterable(members))
-        depth += 1
-    return depth
+        levels.append(len(containers))
+    return levels
 
 
 def _share_a_type(values: list[Any], kinds: set[type]) -> bool:
