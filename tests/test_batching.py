@@ -174,7 +174,7 @@ def test_a_nested_field_that_comes_late_and_a_sample_of_machines(small, monkeypa
     monkeypatch.setattr(sampling, "LEAST_ROWS", 1)
     pl.DataFrame({"unit": np.arange(6000) // 500}).write_parquet(tmp_path / "c.parquet")
     sample = sampling.sampled(
-        read_batches(tmp_path / "c.parquet"), np.random.default_rng(0), stretches=True, group="unit"
+        read_batches(tmp_path / "c.parquet"), np.random.default_rng(0), stretches=True, groups=["unit"]
     )
     assert sample.frame["unit"].n_unique() == 12
 

@@ -21,7 +21,12 @@ PROBE_ROWS = 16  # from which their length is judged
 
 @contextmanager
 def _parquet_errors(source: str, *others: type[BaseException]) -> Iterator[None]:
-    failures = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *others)
+    failures: tuple[type[BaseException], ...] = (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        *others,
+    )
     try:
         yield
     except failures as error:
