@@ -33,7 +33,7 @@ def _object(repeated: set[str], pairs: list[tuple[str, Any]]) -> Record:
 def _invalid(error: ValueError | RecursionError, source: str, line: int) -> OffbeatError:
     """The error for JSON that starts at that line of `source`."""
     if isinstance(error, RecursionError):
-        return OffbeatError(f"{source}, line {line}: {TOO_DEEP}")
+        return OffbeatError(f"{source}, line {line}: not valid JSON. {TOO_DEEP}")
     line += getattr(error, "lineno", 1) - 1
     return OffbeatError(f"{source}, line {line}: not valid JSON ({getattr(error, 'msg', error)}).")
 
