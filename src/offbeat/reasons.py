@@ -2,8 +2,9 @@
 
 import json
 import math
+import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from offbeat.encoders.schema import Schema
 from offbeat.scorer import Scorer
 
 MOST_NAMED = 3
+LONGEST_CELL = 60  # characters of a cell that a reason quotes
 MINOR = 0.1  # a field is not named if it explains less than this share of what the first one does
 SCHEMA = {
     "row": pl.Int64, "rank": pl.Int64, "column": pl.String, "value": pl.String, "expected": pl.String,
@@ -148,7 +150,7 @@ def cell_words(
 
 
 def _quote(text: str) -> str:
-    return json.dumps(text if len(text) <= 60 else text[:57] + "...", ensure_ascii=False)
+    return json.dumps(text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - 3] + "...", ensure_ascii=False)
 
 
 def _number(value: float, digits: int) -> str:
@@ -160,7 +162,18 @@ def _number(value: float, digits: int) -> str:
 
 
 def _measure(field: Field, value: float, digits: int) -> str:
-    return f"{_number(100 * value, digits)}%" if field.unit == "%" else _number(value, digits)
+    """Return a number with the unit, currency and mark that its column was written with."""
+    if field.measure is None or field.unit == "%":
+        return f"{_number(100 * value, digits)}%" if field.unit == "%" else _number(value, digits)
+    return field.measure.write(value, partial(_number, digits=digits))
+
+
+def _shows_its_unit(field: Field, written: object) -> bool:
+    """Whether a cell is best quoted as it is, because its digits alone are not its value."""
+    if field.measure is None or field.unit == "%" or not isinstance(written, str) or len(written) > LONGEST_CELL:
+        return False
+    has_letters = re.search(r"[^\W\deE]", written) is not None
+    return has_letters or (not field.measure.is_plain and re.search(r"[^-+\d\s.,'eE]", written) is not None)
 
 
 def in_words(field: Field, value: float, written: object) -> str | None:
@@ -169,6 +182,8 @@ def in_words(field: Field, value: float, written: object) -> str | None:
         return None
     if math.isinf(value) or field.kind == "category":
         return str(written).lower() if isinstance(written, bool) else str(written).strip()
+    if _shows_its_unit(field, written):
+        return " ".join(str(written).split())
     if field.kind == "number":
         return _measure(field, value, 15 if value.is_integer() or abs(value) > 1e4 else 7)
     if field.kind == "weekday":

@@ -1,16 +1,20 @@
 """A series' time column: when each row was taken."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats
-from offbeat.encoders import dates
+from offbeat.encoders import dates, units
 from offbeat.encoders.columns import order_in_files, unclear_date
 from offbeat.encoders.inference import holds_numbers
+from offbeat.encoders.measure_inference import learn_measure
+from offbeat.encoders.measures import SECONDS, Measure
 from offbeat.encoders.numbers import decimal_mark, read_numbers
+from offbeat.encoders.periods import DateStyle
+from offbeat.encoders.text import spread, without_empties
 from offbeat.errors import OffbeatError
 from offbeat.io.memory import from_pandas
 from offbeat.io.table import Table
@@ -32,6 +36,39 @@ def _cells(table: Table, name: str) -> pl.Series:
     return plain_column(table, name)
 
 
+def _pass_a_day(cells: pl.Series) -> bool:
+    """Whether cells like 23:59:00 go on to 25:00:00, as the time since a start does."""
+    return cells.dtype == pl.String and cells.str.contains("^(24:[1-5]|2[5-9]:|[3-9][0-9]:)").sum() > 1
+
+
+def _duration_measure(cells: pl.Series) -> Measure | None:
+    """Return the measure of a column of lengths of time, and None for any other."""
+    if cells.dtype != pl.String:
+        return SECONDS if cells.dtype == pl.Duration else None
+    sample = without_empties(spread(cells, 100))
+    if sample.is_empty() or not sample.str.contains(r"^-?(P|[0-9.,]+( ?\pL|:| days?))").any():
+        return None
+    measure = learn_measure(sample, None)
+    if units.DURATION not in measure.quantities or np.isinf(read_numbers(sample, None, measure)).mean() > 0.2:
+        return None
+    return replace(measure, quantities=[units.DURATION])
+
+
+def _numbers_are_dates(cells: pl.Series, style: DateStyle) -> bool:
+    """Whether numbers are Unix times, or dates and periods without marks, such as 20150131 and 201501."""
+    numbers = read_numbers(cells, None)
+    numbers = numbers[np.isfinite(numbers)]
+    if not len(numbers):
+        return False
+    if style.numbered and dates.may_be_numbered_periods(np.quantile(numbers, [0.01, 0.99], method="nearest")):
+        # A count that runs through 201513 or 20155 is no calendar.
+        return dates.period_share(without_empties(spread(cells, 500)), style) > 0.98
+    if dates.are_packed(numbers[:: max(1, len(numbers) // 500)]):
+        return True
+    low, high = np.quantile(numbers, [0.01, 0.99])
+    return bool(9e8 < low <= high < 1.5 * low and np.isfinite(dates.from_numbers(np.array([low, high]))).all())
+
+
 @stored("clock")
 @dataclass
 class Clock:
@@ -42,6 +79,8 @@ class Clock:
     order: str | None = None
     zone: str | None = None
     ahead: float = 0  # of UTC, in seconds, where the training data's times said so
+    style: DateStyle | None = None
+    measure: Measure | None = None  # of "numbers" that are lengths of time, such as "1.5 s"
 
     @classmethod
     def learn(cls, table: Table, time: str | bool) -> "Clock":
@@ -49,24 +88,38 @@ class Clock:
         if not isinstance(time, str):
             return cls(None, "rows")
         cells = _cells(table, time)
-        if dates.is_clock(cells):
-            return cls(cells.name, "times")
-        if holds_numbers(cells) or cells.dtype == pl.Duration:
-            numbers = read_numbers(cells, None)
-            low, high = (
-                np.quantile(numbers[np.isfinite(numbers)], [0.01, 0.99]) if np.isfinite(numbers).any() else (0, 0)
-            )
-            if not (9e8 < low <= high < 1.5 * low and np.isfinite(dates.from_numbers(np.array([low, high]))).all()):
-                return cls(cells.name, "numbers")
-        order = table.options.get("dates") or dates.date_order(cells, None)[0]
-        clock = cls(cells.name, "dates", order, dates.time_zone(cells))
-        instants, local = clock.read(table)
-        if (known := np.isfinite(instants)).mean() < 0.5:
+        if dates.is_clock(cells) and not _pass_a_day(cells):
+            return cls(cells.name, "times", style=dates.USUAL_STYLE)
+        style = dates.learn_style(cells)
+        if measure := _duration_measure(cells):
+            return cls(cells.name, "numbers", measure=measure)
+        if holds_numbers(cells) and not _numbers_are_dates(cells, style):
+            return cls(cells.name, "numbers")
+        return cls._learn_dates(table, cells, style)
+
+    @classmethod
+    def _learn_dates(cls, table: Table, cells: pl.Series, style: DateStyle) -> "Clock":
+        where = f'{table.source}, column "{cells.name}"'
+        if zones := dates.doubtful_zone(cells):
             raise OffbeatError(
-                f'{table.source}, column "{cells.name}": most cells, such as "{cells[int(known.argmin())]}", are '
-                "neither times nor numbers. Check --time."
+                f"{where}: several time zones are called {zones[0]}, so those times cannot be ordered among the ones "
+                f"in {zones[1]}. Write offsets, such as +01:00."
+            )
+        order = table.options.get("dates") or dates.date_order(cells, None)[0]
+        clock = cls(cells.name, "dates", order, dates.time_zone(cells), style=style)
+        instants, local = clock.read(table)
+        known = np.isfinite(instants)
+        if known.mean() < 0.5:
+            example = cells[int(known.argmin())]
+            if cause := dates.missing_part(cells):
+                raise OffbeatError(f'{where}: "{example}" {cause}')
+            raise OffbeatError(
+                f'{where}: most cells, such as "{example}", are neither times nor numbers. Check --time.'
             )
         clock.ahead = float(local[known][-1] - instants[known][-1])
+        days = np.unique(local[known][-500:] // dates.DAY)
+        if not style.first_year and dates.stand_for_periods(days):  # a spreadsheet may save new months as Jan-15
+            clock.style = replace(style, first_year=1970 + int(days[-1] / 365.25) - 70)
         return clock
 
     def cells(self, table: Table) -> pl.Series:
@@ -79,13 +132,16 @@ class Clock:
         if self.form != "dates":
             if self.form == "numbers" and cells.dtype == pl.String and cells.name in table.frame:
                 decimal = decimal or decimal_mark(table, [cells.name])
-            numbers = dates.read_clock(cells) if self.form == "times" else read_numbers(cells, decimal)
+            if self.form == "times":
+                numbers = dates.read_clock(cells, self.style)
+            else:
+                numbers = read_numbers(cells, decimal, self.measure or "")
             return numbers, numbers
-        shown, unclear = order_in_files(table, cells, self.order)
+        shown, unclear = order_in_files(table, cells, self.order, self.style)
         order = table.options.get("dates") or shown
         if unclear and not order and cells.str.extract(r"(\d+\D+\d+\D+\d+)").drop_nulls().n_unique() > 1:
             raise unclear_date(table, cells.name, unclear)
-        instants = dates.read_timestamps(cells, order, "UTC")
-        if self.zone == "UTC" or (self.ahead and not self.zone and dates.time_zone(cells) == "UTC"):
+        instants = dates.read_timestamps(cells, order, "UTC", self.style)
+        if self.zone == "UTC" or (self.ahead and not self.zone and dates.time_zone(cells, self.style) == "UTC"):
             return instants, instants + self.ahead
-        return instants, dates.read_timestamps(cells, order, self.zone)
+        return instants, dates.read_timestamps(cells, order, self.zone, self.style)

@@ -12,7 +12,9 @@ import polars as pl
 
 from offbeat.arrays import Floats
 from offbeat.encoders import dates
+from offbeat.encoders.measures import Measure
 from offbeat.encoders.numbers import read_numbers
+from offbeat.encoders.periods import DateStyle
 from offbeat.encoders.text import EMPTY, folded
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
@@ -31,6 +33,7 @@ class Field:
     labels: list[str] = field(default_factory=list)
     open: bool = False  # new categories keep coming, so that one more means nothing
     unit: str = ""
+    measure: Measure | None = None
 
 
 @dataclass(frozen=True)
@@ -44,21 +47,26 @@ class Spelling:
 @stored("column.number")
 @dataclass
 class NumberColumn:
-    """Quantities. `empty` lists words that the training data used in place of a number."""
+    """Quantities. `empty` lists words that the training data used in place of a number.
+
+    A column of format 1 has no `measure`: it takes cells in its one `unit` only, and converts nothing.
+    """
 
     type: ClassVar[str] = "number"
     name: str
     unit: str = ""
     empty: list[str] = field(default_factory=list)
+    measure: Measure | None = None
 
     def fields(self) -> list[Field]:
-        return [Field(self.name, "number", unit=self.unit)]
+        return [Field(self.name, "number", unit=self.unit, measure=self.measure)]
 
     def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
-        return [read_numbers(cells, spelling.decimal, self.unit, self.empty)]
+        return [read_numbers(cells, spelling.decimal, self.measure or self.unit, self.empty)]
 
     def describe(self) -> str:
         notes = [f"in {self.unit}"] if self.unit else []
+        notes = self.measure.describe() if self.measure else notes
         return "; ".join([*notes, f"{listing(self.empty, 3)} read as empty"] if self.empty else notes)
 
 
@@ -114,17 +122,18 @@ class TimestampColumn:
     weekly: bool
     order: str | None = None
     zone: str | None = None
+    style: DateStyle | None = None
 
     def fields(self) -> list[Field]:
         both = [Field(self.name, "time of day"), Field(self.name, "weekday", WEEKDAYS)]
         return [one for one, wanted in zip(both, (self.daily, self.weekly), strict=True) if wanted]
 
     def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
-        shown, unclear = order_in_files(spelling.table, cells, self.order)
+        shown, unclear = order_in_files(spelling.table, cells, self.order, self.style)
         order = spelling.table.options.get("dates") or shown
         if unclear and not order and self.weekly:
             raise unclear_date(spelling.table, cells.name, unclear)
-        seconds = dates.read_timestamps(cells, order, self.zone)
+        seconds = dates.read_timestamps(cells, order, self.zone, self.style)
         readable = np.isfinite(seconds)
         day, clock = np.divmod(np.where(readable, seconds, 0), dates.DAY)
         both = [np.where(readable, clock, seconds), np.where(readable, (day + 3) % 7, seconds)]
@@ -135,10 +144,12 @@ class TimestampColumn:
         return f"{self.order + '; ' if self.order else ''}scored by {scored}; the rising date itself is not scored"
 
 
-def order_in_files(table: Table, cells: pl.Series, learnt: str | None) -> tuple[str | None, str | None]:
+def order_in_files(
+    table: Table, cells: pl.Series, learnt: str | None, style: DateStyle | None = dates.USUAL_STYLE
+) -> tuple[str | None, str | None]:
     """`date_order`, which all the files in a table must share."""
     orders = {
-        dates.date_order(one.frame[cells.name], learnt)[0]: one.source
+        dates.date_order(one.frame[cells.name], learnt, style)[0]: one.source
         for one in table.files()
         if cells.name in one.frame
     }
@@ -147,7 +158,7 @@ def order_in_files(table: Table, cells: pl.Series, learnt: str | None) -> tuple[
             f'In the column "{cells.name}", {orders["day-first"]} has the day first and {orders["month-first"]} the '
             "month. Save them alike, or give them one at a time."
         )
-    return dates.date_order(cells, learnt)
+    return dates.date_order(cells, learnt, style)
 
 
 def unclear_date(table: Table, name: str, example: str) -> OffbeatError:
@@ -165,12 +176,13 @@ class TimeColumn:
 
     type: ClassVar[str] = "time"
     name: str
+    style: DateStyle | None = None
 
     def fields(self) -> list[Field]:
         return [Field(self.name, "time of day")]
 
     def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
-        return [dates.read_clock(cells)]
+        return [dates.read_clock(cells, self.style)]
 
     def describe(self) -> str:
         return "time of day"

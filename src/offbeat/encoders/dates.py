@@ -1,45 +1,72 @@
-"""Dates and times as people write them, read as seconds on the local clock since 1970."""
+"""Dates and times as people write them, read as seconds on the local clock since 1970.
+
+Functions take the `style` that was learnt with a column. Columns of format 1 have None: for them only the usual
+spellings of a full date are read, and not those of `date_spellings` or the labels of `periods`.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats
+from offbeat.encoders import periods
+from offbeat.encoders.date_spellings import (
+    DOUBTFUL_ZONES,
+    MONTH,
+    MONTHS,
+    WEEKDAY,
+    lacks_year,
+    respelt,
+    zone_abbreviations,
+)
 from offbeat.encoders.numbers import UNREADABLE
-from offbeat.encoders.text import EMPTY, folded, spread
+from offbeat.encoders.periods import DateStyle
+from offbeat.encoders.text import EMPTY, folded, spread, without_empties
 
 DAY = 86_400
+USUAL_STYLE = DateStyle()
+LEAST_PERIOD = 13  # days between dates that stand for periods, such as the 1st and the 15th of each month
 
-_MONTHS = {
-    name: str(i)
-    for i, name in enumerate(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1)
-}
-_MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 _PARTS = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?:(?<a>[0-9]{{1,4}}|{_MONTH})(?:st|nd|rd|th)?(?<gap>[-/. 年]+)"
-    rf"(?<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?[-/., 月]+(?<c>[0-9]{{1,4}})日?(?:$|[t ,:]+))?"
+    rf"^(?:{WEEKDAY},? )?"
+    rf"(?:(?<a>[0-9]{{1,4}}|{MONTH})(?:st|nd|rd|th)?(?<gap>[-/. 年]+)"
+    rf"(?<b>[0-9]{{1,2}}|{MONTH})(?:st|nd|rd|th)?[-/., 月]+(?<c>[0-9]{{1,4}})日?(?:$|[t ,:]+))?"
     r"(?:(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2}(?:[.,][0-9]+)?))? ?(?<half>[ap]m)?"
     r" ?(?<offset>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
 )
+_YEAR_LAST = r"^\s*\[?([A-Za-z]+\.?,? |\d{1,2}:[\d:.]+( ?[APap][Mm])?,? )?\d{1,2}[-/. ]+\d{1,2}[-/. ]"
 
 
-def _parts(column: pl.Series) -> pl.DataFrame:
-    return folded(column).str.extract_groups(_PARTS).struct.unnest()
+def _parts(text: pl.Series, style: DateStyle | None) -> pl.DataFrame:
+    """Return the groups of `_PARTS` in `folded` text."""
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    if style is None:
+        return parts
+    doubtful = parts["a"].is_null() & parts["hour"].is_null()
+    if parts["hour"].is_not_null().any():
+        doubtful |= parts["second"].is_null() & text.str.contains("[0-9]:[0-9]{2}:[0-9]")  # an hour read as a year
+    if not doubtful.any():
+        return parts
+    plain = respelt(text.filter(doubtful))
+    plain = plain.set(lacks_year(plain).fill_null(False), "")
+    return text.clone().scatter(doubtful.arg_true(), plain).str.extract_groups(_PARTS).struct.unnest()
 
 
 def is_clock(column: pl.Series) -> bool:
-    """Whether a column holds times of day with no date, as 18:30 or 18.30.00."""
+    """Whether a column holds times of day with no date, as 18:30, 18.30.00 or 6 PM."""
     if column.dtype != pl.String:
         return column.dtype == pl.Time
-    values = _clock(spread(column, 500))
+    values = _clock(spread(column, 500), USUAL_STYLE)
     return bool(np.isfinite(values).sum() > 0.9 * (~np.isnan(values)).sum())
 
 
-def _clock(column: pl.Series) -> Floats:
+def _clock(column: pl.Series, style: DateStyle | None) -> Floats:
     text = folded(column)
     plain = text.str.replace(r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3").str.replace(r"^1899-12-3[01] ", "")
-    parts = _parts(plain)
-    seconds = parts.select(pl.when(pl.col("a").is_null() & plain.str.contains(":")).then(_time_of_day()))
+    if style:
+        plain = plain.str.replace(r" ?([ap])\. ?m\.?$", "${1}m").str.replace("^(0?[1-9]|1[0-2]) ?([ap]m)$", "$1:00$2")
+    seconds = _parts(plain, None).select(pl.when(pl.col("a").is_null() & plain.str.contains(":")).then(_time_of_day()))
     return _finish(seconds.to_series(), text)
 
 
@@ -63,26 +90,26 @@ def _finish(seconds: pl.Series, text: pl.Series) -> Floats:
     return np.where(empty, np.nan, seconds.cast(pl.Float64).fill_null(UNREADABLE).to_numpy())
 
 
-def read_clock(column: pl.Series) -> Floats:
+def read_clock(column: pl.Series, style: DateStyle | None = USUAL_STYLE) -> Floats:
     """Seconds since midnight: NaN where empty, `UNREADABLE` where not a time."""
     if column.dtype == pl.Time:
         return (column.cast(pl.Int64) / 1e9).to_numpy()
-    return _clock(column)
+    return _clock(column, style)
 
 
-def date_order(column: pl.Series, learnt: str | None) -> tuple[str | None, str | None]:
+def date_order(
+    column: pl.Series, learnt: str | None, style: DateStyle | None = USUAL_STYLE
+) -> tuple[str | None, str | None]:
     """A column's order, "day-first", "month-first" or unknown, and a cell that could be either.
 
     A stray cell or two cannot overturn the order `learnt` from the training data.
     """
     if column.dtype != pl.String:
         return learnt, None
-    cells = column.filter(column.str.contains(r"^\s*([A-Za-z]+,? )?\d{1,2}[-/. ]+\d{1,2}[-/. ]")).unique(
-        maintain_order=True
-    )
+    cells = column.filter(column.str.contains(_YEAR_LAST)).unique(maintain_order=True)
     if cells.is_empty():
         return learnt, None
-    parts = _parts(cells).select(_whole("a"), _whole("b"), "gap")
+    parts = _parts(folded(cells), style).select(_whole("a"), _whole("b"), "gap")
     first, second = parts["a"], parts["b"]
     unclear = cells.filter((first <= 12) & (second <= 12) & (first != second))
     example = unclear[0] if len(unclear) else None
@@ -92,52 +119,152 @@ def date_order(column: pl.Series, learnt: str | None) -> tuple[str | None, str |
     return "day-first" if parts["gap"].str.contains(".", literal=True).all() else learnt, example
 
 
-def time_zone(column: pl.Series) -> str | None:
+def time_zone(column: pl.Series, style: DateStyle | None = USUAL_STYLE) -> str | None:
     """The zone whose clock a column follows, if it names one for all its cells."""
     if isinstance(column.dtype, pl.Datetime):
         return column.dtype.time_zone
     if column.dtype != pl.String:
         return None
-    offsets = _parts(spread(column, 500))["offset"].drop_nulls()
+    offsets = _parts(folded(spread(column, 500)), style)["offset"].drop_nulls()
     return "UTC" if len(offsets) and offsets.str.contains("^([a-z]+|[-+0:]+)$").all() else None
 
 
-def from_numbers(values: Floats) -> Floats:
-    """Numbers as times, by their size: Excel's days, 20240131, or Unix seconds down to nanoseconds."""
+def doubtful_zone(column: pl.Series) -> tuple[str, str] | None:
+    """Return an abbreviation that several zones share, and another in the column that makes its offset matter."""
+    if column.dtype != pl.String:
+        return None
+    names = set(zone_abbreviations(folded(spread(column, 5000))).drop_nulls())
+    for name in sorted(names & DOUBTFUL_ZONES.keys()):
+        if strangers := names - {name} - DOUBTFUL_ZONES[name]:
+            return name.upper(), min(strangers).upper()
+    return None
+
+
+def from_numbers(values: Floats, style: DateStyle | None = USUAL_STYLE) -> Floats:
+    """Numbers as times, by their size: Excel's days, 20240131, 202401311830, or Unix seconds down to nanoseconds."""
     seconds = np.where(np.isnan(values), np.nan, UNREADABLE)
     for unit in (1, 1e3, 1e6, 1e9):
         seconds = np.where((values >= 3e8 * unit) & (values < 5e9 * unit), values / unit, seconds)
     with np.errstate(over="ignore"):
         seconds = np.where((values >= 20_000) & (values < 80_000), np.round((values - 25_569) * DAY), seconds)
-    if (packed := (values >= 19_000_101) & (values < 22_000_000)).any():
-        dates = pl.Series(values[packed]).cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        seconds[packed] = dates.dt.epoch("s").cast(pl.Float64).fill_null(UNREADABLE).to_numpy()
+    clock_digits = [0] if style is None else [0, 2, 4, 6] if style.numbered == "hour" else [0, 4, 6]
+    for digits in clock_digits:
+        packed = (values >= 19_000_101 * 10**digits) & (values < 22_000_000 * 10**digits)
+        if packed.any():
+            seconds[packed] = _from_packed(values[packed], digits)
     return seconds
 
 
-def read_timestamps(column: pl.Series, order: str | None, zone: str | None) -> Floats:
-    """Seconds on the clock as written, or on `zone`'s clock for cells that give their own zone."""
+def _from_packed(values: Floats, clock_digits: int) -> Floats:
+    """Return the times of numbers such as 202401311830, which have `clock_digits` digits after the date."""
+    text = pl.Series(values.astype(np.int64) * 10 ** (6 - clock_digits)).cast(pl.String)
+    times = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)
+    return times.dt.epoch("s").cast(pl.Float64).fill_null(UNREADABLE).to_numpy()
+
+
+def are_packed(values: Floats) -> bool:
+    """Whether finite numbers are all dates written without marks, such as 20240131 or 2024013118."""
+    clock_digits = len(str(int(values[0]))) - 8
+    if clock_digits not in (0, 2, 4, 6) or (values != np.round(values)).any():
+        return False
+    in_range = (values >= 19_000_101 * 10**clock_digits) & (values < 22_000_000 * 10**clock_digits)
+    return bool(in_range.mean() > 0.98 and np.isfinite(_from_packed(values[in_range], clock_digits)).mean() > 0.98)
+
+
+def _labels(column: pl.Series) -> pl.Series:
+    """Return a column's distinct cells as `folded` text, without the empty ones."""
+    return without_empties(column.unique(maintain_order=True)).str.to_lowercase()
+
+
+def learn_style(column: pl.Series) -> DateStyle:
+    """Return what a training column shows about cells such as 202002 or Jan-15."""
+    if column.dtype.is_temporal():
+        return USUAL_STYLE
+    sample = without_empties(spread(column, 200))
+    numbers = sample.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    numbers = numbers[np.isfinite(numbers)]
+    if len(numbers) and 1e9 < numbers[0] < 1e10 and are_packed(numbers):
+        return DateStyle("hour")
+    if not (sample.str.len_chars() <= periods.LONGEST_LABEL).sum() > len(sample) / 2:
+        return USUAL_STYLE
+    if len(numbers) and np.median(numbers) > 1e6:
+        return USUAL_STYLE
+    return periods.learn_style(_labels(column))
+
+
+def period_share(column: pl.Series, style: DateStyle) -> float:
+    """Return the share of cells, none of them empty, that label a period longer than a day."""
+    text = folded(column)
+    is_period = np.isfinite(periods.first_days(text, style)) & ~periods.are_days(text)
+    return float(is_period.mean())
+
+
+def missing_part(column: pl.Series) -> str | None:
+    """Return why a column that looks like dates cannot be read, if it lacks a year or may lack one."""
+    sample = _labels(spread(column, 500))
+    if periods.are_short_labels(sample):
+        return "could be a month of some year or a day with no year. Write the year with four digits."
+    if lacks_year(sample).sum() > len(sample) / 2:
+        return "has no year, so the order of the rows is not known. Add the year."
+    return None
+
+
+def may_be_numbered_periods(numbers: Floats) -> bool:
+    """Whether numbers are of the size of 201501, 20151, 2015.01 or 01.2015, which is quick to tell."""
+    years = [numbers / 100, numbers / 10, numbers, numbers % 1 * 10_000]
+    return any(((year >= 1900) & (year < 2100)).all() for year in years)
+
+
+def stand_for_periods(days: Floats) -> bool:
+    """Whether sorted, distinct days lie so far apart that they stand for months or the like."""
+    gaps = np.diff(days)
+    return bool(len(gaps) and np.quantile(gaps, 0.1) >= LEAST_PERIOD)
+
+
+def read_timestamps(
+    column: pl.Series, order: str | None, zone: str | None, style: DateStyle | None = USUAL_STYLE
+) -> Floats:
+    """Seconds on the clock as written, or on `zone`'s clock for cells that give their own zone.
+
+    A period, such as a month, is read as its start. Empty cells are NaN, and those that are no time `UNREADABLE`.
+    """
     if column.dtype in (pl.Date, pl.Datetime):
         if own := time_zone(column):
             column = column.dt.convert_time_zone(zone or own).dt.replace_time_zone(None)
         return (column.dt.epoch("us") / 1e6).to_numpy()
-    if not column.dtype.is_numeric():
+    numbered = style is not None and style.numbered not in (None, "hour")
+    if numbered or not column.dtype.is_numeric():
         column = column.cast(pl.String)
     numbers = column.cast(pl.Float64, strict=False)
-    seconds = from_numbers(numbers.to_numpy())
+    seconds = from_numbers(numbers.to_numpy(), style)
     if column.dtype == pl.String:
         iso = column.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
         iso = iso.set(iso.dt.year().fill_null(0) < 1000, None)
         seconds = np.where(iso.is_null().to_numpy(), seconds, iso.dt.epoch("us").to_numpy() / 1e6)
-        rest = column.is_not_null() & numbers.is_null() & iso.is_null()
+        rest = column.is_not_null() & (numbers.is_null() | numbered) & iso.is_null()
         if rest.any():
             words = column.filter(rest).unique()
-            read = pl.Series(_read_spelt(words, order, zone))
-            seconds[rest.to_numpy()] = column.filter(rest).replace_strict(words, read).to_numpy()
+            read = pl.Series(_read_spelt(folded(words), order, zone, style))
+            spelt = column.filter(rest).replace_strict(words, read).to_numpy()
+            seconds[rest.to_numpy()] = np.where(np.isinf(spelt), _unless_nan(seconds[rest.to_numpy()]), spelt)
     return seconds
 
 
-def _read_spelt(words: pl.Series, order: str | None, zone: str | None) -> Floats:
+def _unless_nan(seconds: Floats) -> Floats:
+    return np.where(np.isnan(seconds), UNREADABLE, seconds)
+
+
+def _read_spelt(text: pl.Series, order: str | None, zone: str | None, style: DateStyle | None) -> Floats:
+    seconds = _finish(_parts(text, style).select(_seconds(order, zone)).to_series(), text)
+    unread = np.flatnonzero(np.isinf(seconds))
+    if style and len(unread):
+        seconds[unread] = _unless_nan(periods.first_days(text.gather(unread), style) * DAY)
+    return seconds
+
+
+@lru_cache(maxsize=64)
+def _seconds(order: str | None, zone: str | None) -> pl.Expr:
+    """Return the expression that turns `_parts` into seconds."""
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     year_first = a.str.contains("^[0-9]{4}$")
     month_first = a.str.contains("^[a-z]") | (
@@ -149,7 +276,13 @@ def _read_spelt(words: pl.Series, order: str | None, zone: str | None) -> Floats
         .then(pl.when(year < "69").then("20" + year).otherwise("19" + year))
         .otherwise(year)
     )
-    month = pl.when(~year_first & month_first).then(a).otherwise(b).str.head(3).replace(_MONTHS)
+    month = (
+        pl.when(~year_first & month_first)
+        .then(a)
+        .otherwise(b)
+        .str.head(3)
+        .replace({name: str(n) for name, n in MONTHS.items()})
+    )
     day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
     date = (
         pl.when(year.str.contains("^[12][0-9]{3}$"))
@@ -170,4 +303,4 @@ def _read_spelt(words: pl.Series, order: str | None, zone: str | None) -> Floats
             .dt.replace_time_zone(None)
         )
         seconds = pl.when(offset.is_null()).then(seconds).otherwise(local.dt.epoch("us") / 1e6)
-    return _finish(_parts(words).select(seconds).to_series(), folded(words))
+    return seconds

@@ -1,5 +1,7 @@
 """Deciding, once at fit, what each column of a table is."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -17,13 +19,18 @@ from offbeat.encoders.columns import (
     category_keys,
     unclear_date,
 )
-from offbeat.encoders.numbers import common_unit, read_numbers
+from offbeat.encoders.measure_inference import DURATION_NAMES, learn_measure, plain_measure, why_not_comparable
+from offbeat.encoders.measures import SECONDS, Measure
+from offbeat.encoders.numbers import read_numbers
+from offbeat.encoders.periods import DateStyle, are_short_labels, may_be_labels
 from offbeat.encoders.text import EMPTY, cleaned, folded, spread, without_empties
 from offbeat.errors import OffbeatError
 
 TYPES = ("number", "category", "boolean", "timestamp", "time", "id")
 OPEN_SHARE = 0.005  # of rows whose category occurs once, which estimates how often a new one comes
 COMMON_SHARE = 0.02  # a category of an open column that is worth telling from the rest
+MOST_BANDS = 10  # labels such as "1 month", "2 years" and "never" are categories while there are this few
+MOST_SHAPES = 100  # of cells, such as "9.9 CR", that are added to a sample so that rare units and marks are seen
 
 
 def infer(cells: pl.Series, spelling: Spelling, wanted: str | None = None) -> Column:
@@ -55,14 +62,82 @@ def infer(cells: pl.Series, spelling: Spelling, wanted: str | None = None) -> Co
     if wanted == "timestamp" or (not wanted and cells.dtype in (pl.Date, pl.Datetime)):
         return _timestamp(cells, spelling, wanted)
 
-    unit = common_unit(sample) if is_text and sample.cast(pl.Float64, strict=False).has_nulls() else ""
-    if wanted or not is_text or _mostly_numbers(sample, spelling, unit):
-        return _number(cells, sample, spelling, unit, wanted)
-    if dates.is_clock(sample):
+    spelt = is_text and sample.cast(pl.Float64, strict=False).has_nulls()
+    if spelt and not wanted and not sample.str.contains("[0-9]").any() and not _mostly_floats(sample):
+        return _category(cells, spelling, None)
+    if not wanted and _are_periods(cells, sample):
+        return UnscoredColumn(name, running.PERIOD)
+    if wanted or not spelt:
+        return _number(cells, sample, spelling, wanted)
+    return _from_text(cells, sample, spelling)
+
+
+def _mostly_floats(sample: pl.Series) -> bool:
+    """Whether most cells are floats, which inf and nan are with no digit."""
+    return sample.cast(pl.Float64, strict=False).null_count() <= 0.2 * len(sample)
+
+
+def _from_text(cells: pl.Series, sample: pl.Series, spelling: Spelling) -> Column:
+    """Return the type of a column whose cells have digits, and more than a plain number has."""
+    if _are_times_of_day(sample):
         return _time(cells, spelling, None)
-    if np.isfinite(dates.read_timestamps(sample, None, None)).mean() > 0.8:
+    if _mostly_numbers(sample, spelling, learn_measure(sample, spelling.decimal)):
+        return _number(cells, sample, spelling, None)
+    if _are_timestamps(sample):
         return _timestamp(cells, spelling, None)
-    return _category(cells, spelling, None)
+    column = _category(cells, spelling, None)
+    if isinstance(column, UnscoredColumn) and (why := why_not_comparable(sample, spelling.decimal)):
+        return replace(column, why=why)
+    return column
+
+
+def _are_timestamps(sample: pl.Series) -> bool:
+    seconds = dates.read_timestamps(sample, None, None)
+    if np.isfinite(seconds).mean() <= 0.8:
+        return False
+    numbered = sample.str.contains(r"^[0-9]{4}(-?[0-9]{2}-?[0-9]{2}[-_][0-9]+|-[0-9]{3})$").all()
+    return not (numbered and running.may_be_serials(seconds, sample.name))
+
+
+def _numbers_are_dates(known: Floats, name: str) -> bool:
+    """Whether finite numbers are Unix or Excel times, or dates without marks, such as 20150131."""
+    if running.is_date(known, name):
+        return True
+    some = known[:: max(1, len(known) // 500)]
+    if not dates.are_packed(some) or not running.may_be_periods(name, len(np.unique(some))):
+        return False
+    return bool(some[0] < 1e8) or not running.may_be_serials(dates.from_numbers(some, DateStyle("hour")), name)
+
+
+def _are_periods(cells: pl.Series, sample: pl.Series) -> bool:
+    """Whether a column holds labels such as Jan 2015, 2020-W02 or 201501. `sample` has no empty cells."""
+    if not (cells.dtype == pl.String or cells.dtype.is_numeric()):
+        return False
+    numbers = spread(sample, 50).cast(pl.Float64, strict=False).to_numpy()
+    if np.isnan(numbers).mean() > 0.2:
+        if not may_be_labels(sample):
+            return False
+        return dates.period_share(sample, dates.learn_style(sample)) > 0.9 or are_short_labels(folded(sample))
+    numbers = numbers[np.isfinite(numbers)]
+    if not len(numbers) or not dates.may_be_numbered_periods(numbers):
+        return False
+    sample = without_empties(spread(sample, 500))
+    if not running.may_be_periods(cells.name, sample.n_unique()):
+        return False
+    style = dates.learn_style(sample)
+    # Half of all numbers would pass for weeks and quarters, so those need a name that says so.
+    is_clear = style.numbered == "month" or running.may_be_periods(cells.name, 0)
+    return is_clear and dates.period_share(sample, style) > 0.98
+
+
+def _are_times_of_day(sample: pl.Series) -> bool:
+    """Whether cells such as 01:30:00 are times of day, and not lengths of time."""
+    if not sample.str.contains("[0-9][:.][0-9]{2}[:.]|:|[Mm]\\.?$").any() or not dates.is_clock(sample):
+        return False
+    if sample.str.contains("[APap]\\.? ?[Mm]").any():
+        return True
+    past_a_day = sample.str.contains("^(2[5-9]|[3-9][0-9]|[0-9]{3,}):").sum()
+    return past_a_day <= 1 and not running.has_word(sample.name, DURATION_NAMES)
 
 
 def holds_numbers(cells: pl.Series) -> bool:
@@ -72,13 +147,40 @@ def holds_numbers(cells: pl.Series) -> bool:
     return bool(np.isinf(read_numbers(cells.head(500), None)).mean() <= 0.2)
 
 
-def _mostly_numbers(sample: pl.Series, spelling: Spelling, unit: str) -> bool:
+def _mostly_numbers(sample: pl.Series, spelling: Spelling, measure: Measure) -> bool:
     """Nearly all cells are numbers, or many different ones are and a few words stand in for the rest."""
-    values = read_numbers(sample, spelling.decimal, unit)
+    values = read_numbers(sample, spelling.decimal, measure)
     readable = np.isfinite(values) | sample.cast(pl.Float64, strict=False).is_not_null().to_numpy()
-    if readable.mean() >= 0.8:
-        return True
-    return len(np.unique(values[readable])) > 10 and sample.filter(~readable).n_unique() <= 3
+    distinct = len(np.unique(values[readable]))
+    others = sample.filter(~readable)
+    if distinct <= MOST_BANDS and len(measure.shown_units) > 1 and others.is_duplicated().any():
+        return False
+    return bool(readable.mean() >= 0.8) or (distinct > 10 and others.n_unique() <= 3)
+
+
+def _with_rare_shapes(sample: pl.Series, spelt: pl.Series) -> pl.Series:
+    """Return `sample` and one cell of each shape, such as "9.9 CR", that only other `spelt` cells have."""
+
+    def shapes(text: pl.Series) -> pl.Series:
+        return text.str.replace_all(r"[-0-9.,' ]+", "9")
+
+    lettered = spelt.filter(spelt.str.contains(r"[^-0-9.,' ]"))
+    own_shapes = shapes(lettered)
+    rare = lettered.filter(own_shapes.is_first_distinct() & ~own_shapes.is_in(shapes(sample).implode()))
+    return pl.concat([sample, without_empties(rare.head(MOST_SHAPES))])
+
+
+def _measured(cells: pl.Series, sample: pl.Series, mark: str | None) -> tuple[Measure, Floats]:
+    """Return a number column's measure and its values."""
+    if cells.dtype != pl.String:
+        measure = SECONDS if cells.dtype == pl.Duration else plain_measure(cells.name)
+        return measure, read_numbers(cells, mark, measure)
+    plain = cells.cast(pl.Float64, strict=False)
+    if plain.null_count() == cells.null_count() and mark != ",":
+        values = read_numbers(plain, mark)
+        return plain_measure(cells.name), values
+    measure = learn_measure(_with_rare_shapes(sample, cells.filter(plain.is_null()).drop_nulls()), mark)
+    return measure, read_numbers(cells, mark, measure)
 
 
 def _check_fits(values: Floats, cells: pl.Series, spelling: Spelling, wanted: str | None) -> None:
@@ -89,35 +191,37 @@ def _check_fits(values: Floats, cells: pl.Series, spelling: Spelling, wanted: st
         )
 
 
-def _number(cells: pl.Series, sample: pl.Series, spelling: Spelling, unit: str, wanted: str | None) -> Column:
+def _number(cells: pl.Series, sample: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
     name = cells.name
-    values = read_numbers(cells, spelling.decimal, unit)
+    measure, values = _measured(cells, sample, spelling.decimal)
     _check_fits(values, cells, spelling, wanted)
     known = values[np.isfinite(values)]
     if not len(known):
         return UnscoredColumn(name, "holds no usable number")
     if not wanted:
         whole = bool((known == np.round(known)).all())
-        if running.is_date(known, name):
+        if measure.is_plain and _numbers_are_dates(known, name):
             return _timestamp(cells, spelling, None)
         if why := running.why_running(known, name, whole=whole, duration=cells.dtype == pl.Duration):
             return UnscoredColumn(name, why)
         padded = cells.dtype == pl.String and sample.str.contains("^0[0-9]{2,}$").any()
         if whole and running.is_code(name, padded=padded):
             return _category(cells, spelling, None)
+    unit = (measure.currency + measure.unit).lower()
     if not np.isinf(values).any():
-        return NumberColumn(name, unit)
+        return NumberColumn(name, unit, measure=measure)
     words = folded(cells.filter(np.isinf(values))).alias("word").value_counts().filter(pl.col("count") > 1)
-    return NumberColumn(name, unit, words.sort(["count", "word"], descending=[True, False])["word"].head(50).to_list())
+    commonest = words.sort(["count", "word"], descending=[True, False])["word"].head(50)
+    return NumberColumn(name, unit, commonest.to_list(), measure)
 
 
 def _timestamp(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
     shown, unclear = dates.date_order(cells, None)
     order = spelling.table.options.get("dates") or shown
-    zone = dates.time_zone(cells)
+    zone, style = dates.time_zone(cells), dates.learn_style(cells)
 
     def cycles(order: str | None) -> tuple[bool, bool]:
-        seconds = dates.read_timestamps(cells, order, zone)
+        seconds = dates.read_timestamps(cells, order, zone, style)
         _check_fits(seconds, cells, spelling, wanted)
         return _cycles_covered(seconds[np.isfinite(seconds)])
 
@@ -126,7 +230,7 @@ def _timestamp(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Colu
         raise unclear_date(spelling.table, cells.name, unclear)
     if not (daily or weekly):
         return UnscoredColumn(cells.name, "a timestamp that covers too little of the day and the week")
-    return TimestampColumn(cells.name, daily, weekly, order, zone)
+    return TimestampColumn(cells.name, daily, weekly, order, zone, style)
 
 
 def _cycles_covered(seconds: Floats) -> tuple[bool, bool]:
@@ -136,14 +240,14 @@ def _cycles_covered(seconds: Floats) -> tuple[bool, bool]:
     seen_twice = int((np.bincount((hour_slots % 24).astype(int), minlength=24) >= 2).sum())
     daily = seen_twice == 24 or (len(days) >= 5 and seen_twice >= 4)
     weekly = (np.bincount((days % 7).astype(int), minlength=7) >= 2).sum() >= 5
-    return daily, bool(weekly and np.ptp(days) >= 11)
+    return daily, bool(weekly and np.ptp(days) >= 11 and not dates.stand_for_periods(days))
 
 
 def _time(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
     seconds = dates.read_clock(cells)
     _check_fits(seconds, cells, spelling, wanted)
     if wanted or not running.is_rising_clock(seconds[np.isfinite(seconds)]):
-        return TimeColumn(cells.name)
+        return TimeColumn(cells.name, dates.USUAL_STYLE)
     return UnscoredColumn(cells.name, running.CLOCK)
 
 

@@ -1,34 +1,78 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, (12), 12-, 5%, $3, 7 kg."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12), 12-, 5%, $3, 7 kg, 12.50 DR, 1h 5min.
 
-from collections.abc import Sequence
+A cell is split into its digits and the text around them. The digits of all cells are read at once. The text around
+them takes few forms in a column, so each form is interpreted once, by the column's `Measure`.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from offbeat.arrays import Floats
-from offbeat.encoders.text import EMPTY, folded, spread
+from offbeat.arrays import Floats, Ints
+from offbeat.encoders import units
+from offbeat.encoders.affixes import SIDES, parse_affixes
+from offbeat.encoders.durations import read_durations
+from offbeat.encoders.measures import Conversion, Measure
+from offbeat.encoders.text import EMPTY, cleaned, folded, spread
 from offbeat.errors import OffbeatError
 from offbeat.io.table import Table
 
 UNREADABLE = np.inf  # what a cell that is not a usable number is read as; an empty one is NaN
 LARGEST = 1e100
 
-_CURRENCY = "[$€£¥₹₩₽]"
+Converter = Callable[[str, str], Conversion | None]  # from the text before and after the digits
+
 _PARTS = (
-    rf"^(?<before>[-+(]?) ?(?<currency>{_CURRENCY}?) ?(?<sign>-?)"
-    r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:e[-+]?\d+)?)"
-    r" ?(?<unit>[^\d\s()+.,:-][^\d\s()-]{0,7}[23]?)? ?(?<after>[-)]?)$"
+    r"^(?<prefix>[^\d]*\pL\.|[^\d]*?)"
+    r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?(?:[eE][-+]?\d+)?)"
+    r"(?<suffix>(?:[^\d]+[23]?(?:[/ )-][^\d]*)?)?)$"
 )
+_LONGEST_AFFIXES = 40  # characters; it spares long text the search for a currency or a unit
+_TERM = r"""[0-9]+(?:[.,][0-9]+)? ?(?:\pL+|['"])"""
+_COMPOUND = rf"^-?{_TERM}(?:(?:,? (?:and )?)?{_TERM})+$"
 _VALID = {
-    ".": r"^(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?(e[-+]?\d+)?$",
-    ",": r"^(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?(e[-+]?\d+)?$",
+    ".": r"^(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?([eE][-+]?\d+)?$",
+    ",": r"^(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?([eE][-+]?\d+)?$",
 }
 _EITHER = r"^[1-9]\d{0,2}[.,]\d{3}$"
+_FIXED_AFFIXES = (
+    r"(?P<before>[-+(]?) ?(?P<currency>[$€£¥₹₩₽]?) ?(?P<sign>-?)0"
+    r" ?(?P<unit>(?:[^\d\s()+.,:-][^\d\s()-]{0,7}[23]?)?) ?(?P<after>[-)]?)"
+)
 
 
-def _parts(text: pl.Series) -> pl.DataFrame:
-    plain = folded(text).str.replace_all("[\u2212\u2013]", "-").str.replace_all("\u2019", "'")
-    return plain.str.extract_groups(_PARTS).struct.unnest()
+def plain_text(column: pl.Series) -> pl.Series:
+    """Return `cleaned` text with the ASCII minus and apostrophe in place of their printed forms."""
+    return cleaned(column).str.replace_many(["\u2212", "\u2013", "\u2019"], ["-", "-", "'"])
+
+
+def split_numbers(text: pl.Series) -> pl.DataFrame:
+    """Return the `prefix`, `digits` and `suffix` of each cell of `plain_text`; nulls unless it has just one number."""
+    return text.str.extract_groups(_PARTS).struct.unnest()
+
+
+def _forms(parts: pl.DataFrame) -> tuple[list[tuple[str, str] | None], Ints]:
+    """Return the distinct pairs of prefix and suffix, and which one each cell has. None stands for no number."""
+    joined = (parts["prefix"] + "\n" + parts["suffix"]).fill_null("")
+    distinct = joined.unique()
+    positions = joined.replace_strict(distinct, pl.Series(np.arange(len(distinct))))
+    pairs = [form.partition("\n")[::2] if 0 < len(form) <= _LONGEST_AFFIXES else None for form in distinct]
+    return pairs, positions.cast(pl.Int64).to_numpy()
+
+
+def _only_numbers(parts: pl.DataFrame, parse: Callable[[str, str], object]) -> pl.DataFrame:
+    """Return the cells whose prefix and suffix `parse` accepts."""
+    pairs, positions = _forms(parts)
+    accepted = np.array([bool(pair and parse(*pair)) for pair in pairs], bool)
+    return parts.filter(accepted[positions])
+
+
+def _numbers_among(cells: pl.Series) -> pl.DataFrame:
+    return _only_numbers(split_numbers(plain_text(cells)), parse_affixes)
 
 
 def _evidence(digits: pl.Series, held: str | None, least: int = 3) -> str | None:
@@ -67,17 +111,20 @@ def decimal_mark(table: Table, names: Sequence[str], learnt: str | None = None) 
     if learnt != "," and commas <= slips and table.separator != ";":
         return "."
     if mark := _evidence(
-        _parts(cells)["digits"],
+        _numbers_among(cells)["digits"],
         learnt,
         least=1 if table.separator == ";" and learnt == "." and not table.earlier_decimal else 3,
     ):
         return mark
     for sample in samples:
-        digits = _parts(sample)["digits"].drop_nulls()
-        unclear = digits.filter(digits.str.contains(_EITHER))
-        if len(unclear) and 2 * len(digits) > len(sample):
-            # Three decimals in some cells and none in others would be odd: the mark groups thousands.
-            if unclear.n_unique() >= 5 and digits.str.contains(r"^\d{2,3}$").any():
+        numbers = _numbers_among(sample)
+        is_unclear = numbers["digits"].str.contains(_EITHER)
+        unclear = numbers["digits"].filter(is_unclear)
+        if len(unclear) and 2 * len(numbers) > len(sample):
+            # Three decimals in some cells and none in others of the same unit would be odd: the mark groups thousands.
+            unit = numbers["suffix"].str.replace_all(rf"(?i)[ .()-]|{'|'.join(SIDES)}", "")
+            alike = numbers["digits"].filter(unit.is_in(unit.filter(is_unclear).implode()))
+            if unclear.n_unique() >= 5 and alike.str.contains(r"^\d{2,3}$").any():
                 return "." if "," in unclear[0] else ","
             raise OffbeatError(
                 f'{table.source}, column "{sample.name}": {unclear[0]} could have a decimal mark or a '
@@ -86,19 +133,15 @@ def decimal_mark(table: Table, names: Sequence[str], learnt: str | None = None) 
     return None
 
 
-def common_unit(column: pl.Series) -> str:
-    """The currency sign or unit that most cells of a column carry, in lower case."""
-    if column.dtype != pl.String:
-        return ""
-    parts = _parts(spread(column, 200)).drop_nulls("digits")
-    units = parts["currency"] + parts["unit"].fill_null("")
-    return str(units.mode().sort()[0]) if len(units) else ""
+def read_numbers(column: pl.Series, mark: str | None, unit: str | Measure = "", empty: Sequence[str] = ()) -> Floats:
+    """Return a column as floats: NaN where empty or one of the words `empty`, `UNREADABLE` where not a number.
 
-
-def read_numbers(column: pl.Series, mark: str | None, unit: str = "", empty: Sequence[str] = ()) -> Floats:
-    """A column as floats: NaN where empty or one of the words `empty`, `UNREADABLE` where not a number."""
+    `mark` is the decimal mark. If `unit` is a `Measure`, cells are converted by it. If it is text, as in models of
+    format 1, it is the one currency sign or unit that cells may carry, in lower case, and nothing is converted.
+    """
     if column.dtype == pl.Duration:
-        column = column.dt.total_microseconds() / 1e6
+        second = unit.unit_conversion("s") if isinstance(unit, Measure) else None
+        column = column.dt.total_microseconds() / float(10**6 / second.scale if second else 10**6)
     elif column.dtype == pl.Float32:  # as written, so that 0.1 equals a file's 0.1
         column = column.cast(pl.String).cast(pl.Float64)
     elif not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
@@ -109,9 +152,8 @@ def read_numbers(column: pl.Series, mark: str | None, unit: str = "", empty: Seq
         odd = column.is_not_null() & (plain.is_null() | (column.str.contains(".", literal=True) & (mark == ",")))
         words = column.filter(odd).unique()
         if len(words):
-            values[odd.to_numpy()] = (
-                column.filter(odd).replace_strict(words, _read_spelt(words, mark, unit, empty)).to_numpy()
-            )
+            read = pl.Series(_read_spelt(words, mark, unit, empty))
+            values[odd.to_numpy()] = column.filter(odd).replace_strict(words, read).to_numpy()
     huge = np.abs(values) > LARGEST
     if huge.any():
         known = folded(column.filter(huge)).is_in(list(empty)).to_numpy()
@@ -119,24 +161,104 @@ def read_numbers(column: pl.Series, mark: str | None, unit: str = "", empty: Seq
     return values
 
 
-def _read_spelt(words: pl.Series, mark: str | None, unit: str, empty: Sequence[str]) -> pl.Series:
-    parts = _parts(words)
-    digits = pl.col("digits")
-    mark = _evidence(parts["digits"], mark) or "."
-    as_point = pl.when(digits.str.contains(_VALID["."])).then(digits.str.replace_all("[, ']", ""))
-    comma_fits = digits.str.contains(_VALID[","]) & (digits.str.contains("^[^.]*$|,") | (mark == ","))
-    as_comma = pl.when(comma_fits).then(digits.str.replace_all("[. ']", "").str.replace(",", "."))
-    size = pl.coalesce((as_point, as_comma) if mark == "." else (as_comma, as_point)).cast(pl.Float64, strict=False)
+def _read_spelt(words: pl.Series, mark: str | None, unit: str | Measure, empty: Sequence[str]) -> Floats:
+    text = plain_text(words)
+    values = _read_measured(text, mark, unit) if isinstance(unit, Measure) else _read_unconverted(text, mark, unit)
+    is_empty = folded(words).is_in([*EMPTY, *empty]).to_numpy()
+    return np.where(is_empty, np.nan, np.where(np.isnan(values), UNREADABLE, values))
 
-    carried = pl.col("currency") + pl.col("unit").fill_null("")
-    format_only = carried.str.contains(f"^{_CURRENCY}$") & (unit == "")
-    balanced = (pl.col("before") == "(") == (pl.col("after") == ")")
-    negative = (pl.col("before") + pl.col("sign") + pl.col("after")).str.contains("[-(]")
-    value = size * pl.when(negative).then(-1).otherwise(1) / pl.when(carried == "%").then(100).otherwise(1)
-    return parts.select(
-        pl.when(folded(words).is_in([*EMPTY, *empty]))
-        .then(np.nan)
-        .when((carried.is_in(["", "%", unit]) | format_only) & balanced)
-        .then(value)
-        .fill_null(UNREADABLE)
-    ).to_series()
+
+def read_digits(digits: pl.Series, mark: str | None) -> Floats:
+    """Return the sizes that digits with thousands and decimal marks spell; NaN where they spell none."""
+    cell = pl.col(digits.name)
+    as_point = pl.when(cell.str.contains(_VALID["."])).then(cell.str.replace_all("[, ']", ""))
+    comma_fits = cell.str.contains(_VALID[","]) & (cell.str.contains("^[^.]*$|,") | (mark == ","))
+    as_comma = pl.when(comma_fits).then(cell.str.replace_all("[. ']", "").str.replace(",", "."))
+    size = pl.coalesce((as_comma, as_point) if mark == "," else (as_point, as_comma)).cast(pl.Float64, strict=False)
+    return digits.to_frame().select(size).to_series().to_numpy()
+
+
+def _conversions(parts: pl.DataFrame, convert: Converter) -> Floats:
+    """Return each cell's scale, as a numerator and a denominator, and its shift: three rows, NaN for no number."""
+    pairs, positions = _forms(parts)
+    table = np.full((3, len(pairs)), np.nan)
+    for i, pair in enumerate(pairs):
+        if pair and (conversion := convert(*pair)):
+            table[:, i] = conversion.scale.numerator, conversion.scale.denominator, float(conversion.shift)
+    return table[:, positions]
+
+
+def _converted(sizes: Floats, conversions: Floats) -> Floats:
+    numerator, denominator, shift = conversions
+    with np.errstate(over="ignore"):
+        return np.asarray(sizes * numerator / denominator + shift)
+
+
+def _read_measured(text: pl.Series, mark: str | None, measure: Measure) -> Floats:
+    """Return the values of cells in any unit of `measure`; NaN for others."""
+    parts = split_numbers(without_zero_dash(text))
+    conversions = _conversions(parts, measure.conversion)
+    mark = _evidence(parts["digits"].filter(~np.isnan(conversions[0])), mark)
+    values = _converted(read_digits(parts["digits"], mark), conversions)
+    if not measure.value_unit:
+        return values
+
+    unread = np.flatnonzero(np.isnan(values))
+    if len(unread):
+        values[unread] = _read_compounds(text.gather(unread), measure)
+    unread = np.flatnonzero(np.isnan(values))
+    if len(unread) and (second := measure.unit_conversion("s")):
+        seconds = read_durations(text.gather(unread), two_parts=measure.clock_parts > 0)
+        values[unread] = seconds * second.scale.numerator / second.scale.denominator
+    return values
+
+
+def without_zero_dash(text: pl.Series) -> pl.Series:
+    """Drop the dash that stands for zero cents in prices such as CHF 12.- and 12,- €."""
+    return text.str.replace(r"([0-9])[.,]--?( |$)", "$1$2")
+
+
+def split_compounds(text: pl.Series) -> tuple[Ints, pl.DataFrame]:
+    """Return the terms of cells such as 1h 5min, split as by `split_numbers`, and the position of each term's cell."""
+    cells = np.flatnonzero(text.str.contains(_COMPOUND).to_numpy())
+    terms = text.gather(cells).str.replace_all("and ", "", literal=True).str.extract_all(_TERM)
+    owners = np.repeat(cells, terms.list.len().to_numpy())
+    terms = terms.explode(empty_as_null=False).str.replace(",", ".", literal=True)
+    return owners, split_numbers(terms)
+
+
+def _read_compounds(text: pl.Series, measure: Measure) -> Floats:
+    """Return the sum of each cell's terms, whose units must get smaller; NaN for other cells."""
+    values = np.full(len(text), np.nan)
+    owners, terms = split_compounds(text)
+    if not len(owners) or units.TEMPERATURE in measure.quantities:
+        return values
+    conversions = _conversions(terms, measure.conversion)
+    amounts = _converted(read_digits(terms["digits"], "."), conversions)
+    scales = conversions[0] / conversions[1]
+    amounts[1:][(np.diff(owners) == 0) & (np.diff(scales) >= 0)] = np.nan
+    values[owners] = np.bincount(owners, amounts)[owners]
+    return np.where(text.str.starts_with("-").to_numpy(), -values, values)
+
+
+def _read_unconverted(text: pl.Series, mark: str | None, unit: str) -> Floats:
+    """Return the values of cells that carry `unit`, a percent sign or nothing; NaN for others."""
+    parts = split_numbers(text.str.to_lowercase())
+    mark = _evidence(_only_numbers(parts, _fixed_affixes)["digits"], mark)
+    return _converted(read_digits(parts["digits"], mark), _conversions(parts, partial(_fixed_conversion, unit)))
+
+
+def _fixed_affixes(prefix: str, suffix: str) -> re.Match[str] | None:
+    return re.fullmatch(_FIXED_AFFIXES, f"{prefix}0{suffix}")
+
+
+def _fixed_conversion(unit: str, prefix: str, suffix: str) -> Conversion | None:
+    found = _fixed_affixes(prefix, suffix)
+    if found is None or (found["before"] == "(") != (found["after"] == ")"):
+        return None
+    carried = found["currency"] + found["unit"]
+    is_format_only = not unit and re.fullmatch("[$€£¥₹₩₽]", carried)
+    if carried not in ("", "%", unit) and not is_format_only:
+        return None
+    negative = re.search("[-(]", found["before"] + found["sign"] + found["after"])
+    return Conversion(Fraction(-1 if negative else 1, 100 if carried == "%" else 1))

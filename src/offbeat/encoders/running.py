@@ -14,6 +14,9 @@ from offbeat.encoders import dates
 COUNTER = "a counter that keeps rising or falling"
 ID = "a running id"
 CLOCK = "a time that keeps rising"
+PERIOD = "a period, such as a month or a week, of which new ones keep coming"
+LEAST_PERIODS = 6  # distinct numbers that must fit a calendar before chance is ruled out, if the name says nothing
+LEAST_HOURS = 12  # of the day that such numbers must show, since a serial number starts each day at 1
 
 
 def _set(words: str) -> set[str]:
@@ -26,6 +29,7 @@ _CODE_ENDINGS = _set("id zip zipcode postcode plz sku")
 _DATES = _set("date datetime timestamp ts when at day created updated modified logged")
 _TIMES = _DATES | _set("time t epoch elapsed uptime seconds sec minutes hours days week odometer cumulative counter")
 _BATCHES = _DATES | _set("batch lot week month quarter period run session")
+_PERIODS = _DATES | _set("period month quarter qtr week year yearmonth yyyymm ym yearweek yyyyww fy monat periode")
 _MEASURES = _set(
     "age amount balance cost delay distance duration height income latency length level load mass pressure price "
     "quantity response salary score size speed temp temperature value voltage wait weight"
@@ -34,6 +38,28 @@ _MEASURES = _set(
 
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+
+
+def has_word(name: str, words: str) -> bool:
+    """Whether a column's name has one of `words`, which spaces separate."""
+    return not _set(words).isdisjoint(_words(name))
+
+
+def may_be_periods(name: str, distinct: int) -> bool:
+    """Whether numbers that all fit a calendar, such as 201501, are periods or dates rather than codes or measures."""
+    words = _words(name)
+    if words[-1] in _CODE_ENDINGS | _ID_ENDINGS and not _PERIODS.intersection(words):
+        return False
+    if _PERIODS.intersection(words):
+        return True
+    return distinct >= LEAST_PERIODS and not _MEASURES.intersection(words)
+
+
+def may_be_serials(seconds: Floats, name: str) -> bool:
+    """Whether cells such as 20150131-0007, which were read as these times, may be the day's serial numbers."""
+    hours = np.unique(seconds[np.isfinite(seconds)] % dates.DAY // 3600)
+    words = _words(name)
+    return words[-1] in _ID_ENDINGS or (len(hours) < LEAST_HOURS and not _TIMES.intersection(words))
 
 
 def is_code(name: str, *, padded: bool) -> bool:

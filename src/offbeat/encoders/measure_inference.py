@@ -1,0 +1,257 @@
+"""Working out, once at fit, what a column's numbers measure: their currency, their sides and their unit."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from offbeat.encoders import units
+from offbeat.encoders.affixes import CREDIT, DEBIT, Affixes, parse_affixes, side_of
+from offbeat.encoders.durations import TWO_PARTS, read_durations
+from offbeat.encoders.measures import CODES, SECONDS, Measure
+from offbeat.encoders.numbers import plain_text, read_digits, split_compounds, split_numbers, without_zero_dash
+from offbeat.encoders.running import has_word
+
+#: A reading of doubtful units is dropped if its values spread this much wider, in decades, than another's. Less would
+#: let chance decide between 1000 and 1024 bytes; more would let bytes pass for billions.
+WIDER, SLACK = 1.15, 0.02
+LARGEST_CODE = 99  # seats and flats such as 12A stay below this, while sizes such as 512M soon pass it
+MOST_SHOWN_UNITS = 8
+
+DURATION_NAMES = "duration elapsed runtime uptime latency wait delay took spent timeout ttl"
+_SIZE_NAMES = "size bytes mem memory ram rss heap disk storage used avail"
+_NAMES = {
+    units.DURATION: f"{DURATION_NAMES} time age interval minutes eta",
+    units.LENGTH: "length distance dist height width depth altitude elevation radius range",
+    units.TEMPERATURE: "temp temperature kelvin",
+    units.MAGNITUDE: "count views followers likes users population revenue sales salary income price amount cap volume",
+    units.SI_NUMBER: "cpu cpus core cores",
+} | dict.fromkeys(units.SIZES, _SIZE_NAMES)
+_DEBIT_NAMES = "debit debits withdrawal withdrawals charge charges spend expense expenses"
+_MONEY_NAMES = f"{_DEBIT_NAMES} amount amt balance bal credit deposit payment total net betrag saldo valor"
+_NOT_MONEY_NAMES = "chromium chrome cr alloy noise sound loudness signal gain snr rssi db decibel decibels"
+_CODE_NAMES = "seat flat apartment apt room gate code class house"
+_DOUBTFUL_MARKS = ("Cr", "DB", "Db", "db")  # also chromium, crore and decibels
+_SPACED_LETTERS = {"m": units.LENGTH, "K": units.TEMPERATURE}  # minutes and thousands follow with no space
+_LETTER_MARKS = (("C", "D"), ("H", "S"))  # credit and debit; the second pair is German
+
+
+@dataclass(frozen=True)
+class Term:
+    """One number of a training cell."""
+
+    size: float
+    digits: str
+    prefix: str
+    suffix: str
+    affixes: Affixes
+
+
+def _terms(parts: pl.DataFrame, mark: str | None) -> list[Term]:
+    sizes = read_digits(parts["digits"], mark).tolist()
+    terms = []
+    for size, (prefix, digits, suffix) in zip(sizes, parts.iter_rows(), strict=True):
+        if np.isfinite(size) and (affixes := parse_affixes(prefix, suffix)):
+            terms.append(Term(size, digits, prefix, suffix, affixes))
+    return terms
+
+
+def _by_count(texts: list[str]) -> list[str]:
+    """Return the distinct texts that are not empty, the commonest first."""
+    counts = Counter(filter(None, texts))
+    return sorted(counts, key=lambda text: (-counts[text], text))
+
+
+def learn_measure(sample: pl.Series, mark: str | None) -> Measure:
+    """Return the measure that fits most of a column's text cells. `mark` is their decimal mark."""
+    name, text = sample.name, without_zero_dash(plain_text(sample))
+    terms = _terms(split_numbers(text), mark)
+    owners, compound_parts = split_compounds(text)
+    is_duration = ~np.isnan(read_durations(text, two_parts=True))
+    if is_duration.sum() > len(terms) + len(set(owners)):
+        return _clock_measure(text.filter(is_duration))
+    if not terms and not len(owners):
+        return plain_measure(name)
+
+    if _are_codes(terms, name):
+        return CODES
+    measure = _with_sides(_with_currency(plain_measure(name), terms), terms, name)
+    terms = [replace(term, affixes=_without_mark(term.affixes, measure)) for term in terms]
+    terms += _terms(compound_parts, ".")
+    terms = [term for term in terms if term.size or term.affixes.unit]  # a bare 0 suits every unit
+    return _with_unit(measure, terms, name)
+
+
+def plain_measure(name: str) -> Measure:
+    """Return the measure of a column of bare numbers. Its name may tell how to read marks and units that come later."""
+    sizes = [units.SHORT_SIZE] if has_word(name, "bytes") else []
+    negative_side = CREDIT if has_word(name, _DEBIT_NAMES) else DEBIT
+    return Measure(quantities=[*sizes, *Measure().quantities], negative_side=negative_side)
+
+
+def _clock_measure(text: pl.Series) -> Measure:
+    if not text.str.contains(r"^-?[0-9]+:").all():
+        return replace(SECONDS, shown_units=["s", "min", "h", "days"])
+    return replace(SECONDS, clock_parts=2 if text.str.contains(TWO_PARTS).all() else 3)
+
+
+def _is_named_for(name: str, quantity: str) -> bool:
+    return has_word(name, _NAMES.get(quantity, ""))
+
+
+def _are_codes(terms: list[Term], name: str) -> bool:
+    """Whether letters beside whole numbers make labels, such as the seat 12A, the flat 3B or the ticket CR-104."""
+    if not terms or not all(term.digits.isdecimal() for term in terms):
+        return False
+    if any(re.fullmatch(r"[A-Za-z]+-|(?i:cr|dr|db)", term.prefix) for term in terms):
+        return not has_word(name, _MONEY_NAMES)
+    suffixes = {term.suffix for term in terms}
+    if suffixes == {"", "+"}:  # bands such as 3+
+        return True
+    letters = suffixes - {""}
+    if not letters or not all(re.fullmatch("[A-Za-z]", letter) for letter in letters) or any(t.prefix for t in terms):
+        return False
+    if has_word(name, _CODE_NAMES):
+        return True
+    shared = set.intersection(*(set(units.quantities_of(letter)) for letter in letters))
+    if len(suffixes) == 1 or any(_is_named_for(name, quantity) for quantity in shared):
+        return False
+    if shared & {units.DURATION, units.LENGTH, "mass"}:
+        return False
+    return not shared or max(term.size for term in terms) <= LARGEST_CODE or letters <= {"b", "B"}
+
+
+def _without_mark(affixes: Affixes, measure: Measure) -> Affixes:
+    """Return a cell's affixes with its mark dropped, or taken as its unit if the column has no sides."""
+    if measure.credit or measure.debit:
+        return measure.split_side(affixes)[1]
+    return replace(affixes, mark="", unit=affixes.unit or affixes.mark)
+
+
+def _with_currency(measure: Measure, terms: list[Term]) -> Measure:
+    currencies = _by_count([term.affixes.currency for term in terms])
+    if not currencies:
+        return measure
+    example = next(term for term in terms if term.affixes.currency == currencies[0])
+    return replace(measure, currency=currencies[0], currency_first=currencies[0] in example.prefix)
+
+
+def _with_sides(measure: Measure, terms: list[Term], name: str) -> Measure:
+    """Add the debit and credit marks.
+
+    Debits are negative, unless the unmarked amounts are the debits: unmarked amounts always keep their sign.
+    """
+    marks = _by_count([term.affixes.mark for term in terms])
+    credit, debit = (next((mark for mark in marks if side_of(mark) == side), "") for side in (CREDIT, DEBIT))
+    seen_units = set(_by_count([term.affixes.unit for term in terms]))
+    with_cents = sum(bool(re.search(r"[.,]\d\d$", term.digits)) for term in terms) > 0.9 * len(terms)
+    is_money = bool(measure.currency) or with_cents or has_word(name, _MONEY_NAMES)
+    is_money &= not has_word(name, _NOT_MONEY_NAMES)
+
+    if not marks and is_money and (pair := next((p for p in _LETTER_MARKS if seen_units == set(p)), None)):
+        return replace(measure, credit=pair[0], debit=pair[1], negative_side=DEBIT)
+    if credit and debit:
+        return replace(measure, credit=credit, debit=debit, negative_side=DEBIT)
+    is_doubtful = all(mark in _DOUBTFUL_MARKS for mark in marks)
+    if not marks or (is_doubtful and (seen_units or not is_money)):
+        return measure
+
+    has_unmarked = any(term.size and not term.affixes.mark for term in terms)
+    marked_side, other_side = (CREDIT, DEBIT) if credit else (DEBIT, CREDIT)
+    marked_is_negative = has_unmarked or (marked_side == DEBIT and not is_doubtful)
+    return replace(measure, credit=credit, debit=debit, negative_side=marked_side if marked_is_negative else other_side)
+
+
+def _with_unit(measure: Measure, terms: list[Term], name: str) -> Measure:
+    """Add the commonest unit, and the quantities that it may measure."""
+    seen = _by_count([term.affixes.unit for term in terms])
+    if not seen:
+        return measure
+    unit = seen[0]
+    spaced = next(term for term in terms if term.affixes.unit == unit).suffix.startswith(" ")
+    is_money = bool(measure.currency or measure.credit or measure.debit)
+    quantities = _likeliest_quantities(terms, unit, name, spaced=spaced, is_money=is_money)
+
+    bare = sum(not term.affixes.unit for term in terms)
+    counts_ones = units.counts_ones(quantities[0])
+    if 2 * bare > len(terms) and not counts_ones:  # nothing says what unit the bare numbers are in
+        return measure
+    shown = [one for one in seen if units.ratio(quantities[0], one, unit) and not one.endswith(".")] or [unit]
+    if quantities[0] == units.TEMPERATURE:
+        shown = [unit]
+    elif counts_ones and quantities[0] != units.SHARE:
+        shown = ["", *shown]
+    return replace(measure, unit=unit, quantities=quantities, shown_units=shown[:MOST_SHOWN_UNITS], spaced=spaced)
+
+
+def _likeliest_quantities(terms: list[Term], unit: str, name: str, *, spaced: bool, is_money: bool) -> list[str]:
+    """Return the quantities that `unit` may measure in this column, the likeliest first."""
+    if is_money and units.ratio(units.MAGNITUDE, unit, ""):
+        return [units.MAGNITUDE]
+    quantities = _best_fitting(terms, unit)
+    named = [quantity for quantity in quantities if _is_named_for(name, quantity)]
+    quantities = named or _by_custom(quantities, terms, unit, spaced=spaced) or quantities
+
+    seen = {term.affixes.unit for term in terms} - {""}
+    quantities.sort(key=lambda quantity: sum(quantity not in units.quantities_of(one) for one in seen))
+    if _counts_to_1024(terms):
+        quantities.sort(key=lambda quantity: quantity.split("/")[0] not in (units.BINARY_SIZE, units.SHORT_SIZE))
+    return quantities
+
+
+def _best_fitting(terms: list[Term], unit: str) -> list[str]:
+    """Return the quantities of `unit` that read the most terms and spread their values least."""
+    readings = {quantity: _log_sizes(terms, quantity, unit) for quantity in units.quantities_of(unit)}
+    most = max(len(logs) for logs in readings.values())
+    spreads = {quantity: float(np.std(logs or [0])) for quantity, logs in readings.items() if len(logs) == most}
+    widest = WIDER * min(spreads.values()) + SLACK
+    return [quantity for quantity, spread in spreads.items() if spread <= widest]
+
+
+def _by_custom(quantities: list[str], terms: list[Term], unit: str, *, spaced: bool) -> list[str]:
+    """Return those of `quantities` for which people write `unit` as these terms do."""
+    if spaced and unit in _SPACED_LETTERS:
+        return [quantity for quantity in quantities if quantity == _SPACED_LETTERS[unit]]
+    if unit in ("B", "b") and any(term.size % 1 for term in terms if term.affixes.unit == unit):
+        return [quantity for quantity in quantities if quantity == units.MAGNITUDE]  # bytes are whole
+    if (
+        units.SHORT_SIZE in quantities
+        and units.MAGNITUDE not in quantities
+        and not any(t.affixes.unit == "k" for t in terms)
+    ):
+        return [quantity for quantity in quantities if quantity != units.SI_NUMBER]  # as du and Java write M and G
+    if unit == "m" or units.counts_ones(quantities[0]):
+        return quantities
+    return [quantity for quantity in quantities if quantity not in (units.MAGNITUDE, units.SI_NUMBER)]
+
+
+def _log_sizes(terms: list[Term], quantity: str, unit: str) -> list[float]:
+    """Return the logarithms of the sizes, other than 0, of the terms that `quantity` can read."""
+    measure = Measure(unit, [quantity])
+    conversions = {one: measure.unit_conversion(one) for one in {term.affixes.unit for term in terms}}
+    scales = {one: float(conversion.scale) for one, conversion in conversions.items() if conversion}
+    readable = [term for term in terms if term.size and term.affixes.unit in scales]
+    return [float(np.log10(term.size) + np.log10(scales[term.affixes.unit])) for term in readable]
+
+
+def _counts_to_1024(terms: list[Term]) -> bool:
+    """Whether numbers in several units pass 1000 but never 1024, as those of a program with binary kilobytes do."""
+    return len({term.affixes.unit for term in terms}) > 1 and 1000 < max(term.size for term in terms) <= 1024
+
+
+def why_not_comparable(sample: pl.Series, mark: str | None) -> str | None:
+    """Return a note if a column that is no one quantity holds amounts in several currencies or known units."""
+    terms = _terms(split_numbers(plain_text(sample)), mark)
+    if len(terms) < 0.8 * len(sample) or _are_codes(terms, sample.name):
+        return None
+    currencies = _by_count([term.affixes.currency for term in terms])
+    if len(currencies) > 1:
+        return f"amounts in different currencies ({', '.join(currencies[:3])}), which cannot be compared"
+    known = [
+        unit for unit in _by_count([t.affixes.unit for t in terms]) if units.OTHER not in units.quantities_of(unit)
+    ]
+    if len(known) > 1:
+        return f"numbers in units that cannot be converted to one ({', '.join(known[:3])})"
+    return None
