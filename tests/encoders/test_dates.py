@@ -53,7 +53,7 @@ PERIODS = [
     *((YEARS, p) for p in ["FY%Y", "%Y-{next}", "%Y/{next}"]),
 ]  # fmt: skip
 MOMENTS = [
-    (WEEKS, "%G%V"), (QUARTERS, "%Y{q}"),
+    (WEEKS, "%G%V"), (MONTHS, "%m%Y"), (QUARTERS, "%Y/{q}"), (HALVES, "%Y-{h}"), (QUARTERS, "%Y{q}"),
     *((DAYS, p) for p in ["%G-W%V-%u", "%GW%V%u", "%Y-%j", "%Y%m%d", "%d%b%Y", "%d%b%y", "%Y_%m_%d"]),
     *((HOURS, p) for p in ["%m/%d/%y %H", "%d/%m/%Y %H", "%Y-%m-%dT%H", "%Y-%m-%d %Hh", "%m/%d/%Y %I %p"]),
     *((HOURS, p) for p in ["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H", "%Y%m%d %H:%M", "%Y-%m-%d-%H"]),
@@ -81,6 +81,11 @@ def test_labels_may_be_typed_as_numbers(times, pattern, dtype):
     assert Clock.learn(rows, "t").read(rows)[0].tolist() == seconds(times)
 
 
+def test_october_may_lose_its_zero():
+    rows = table([float(label) for label in labels(MONTHS, "%Y.%m")])
+    assert Clock.learn(rows, "t").read(rows)[0].tolist() == seconds(MONTHS)
+
+
 @pytest.mark.parametrize(
     "cells", [range(201501, 201560), range(1990, 2030), np.arange(2015, 2018, 1 / 12), range(20151, 20199)]
 )
@@ -95,7 +100,8 @@ def test_other_numbers_stay_numbers(cells):
         ("x", [201501, 201599, 200000, 199950], "number"), ("year", [2015, 2016], "number"),
         ("x", ["Jan", "Feb"], "category"), ("x", ["Q1", "Q2"], "category"), ("x", ["3 PM", "11 a.m."], "time"),
         ("x", labels(MONTHS, "%Y-%m-%d"), "not scored"), ("x", [int(d) for d in labels(DAYS, "%Y%m%d")], "timestamp"),
-        ("x", labels(DAYS, "%G-W%V-%u"), "timestamp"), ("room", ["Q101", "Q102", "Q215"], "category"),
+        ("x", labels(DAYS, "%G-W%V-%u"), "timestamp"), ("x", ["Marketing 10", "Junior 11"], "category"), ("x", [2015.3, 2015.7, 2016.1], "number"),
+        ("room", ["Q101", "Q102", "Q215"], "category"),
         ("invoice", labels(DAYS, "%Y-%j"), "category"), ("order", labels(DAYS, "%Y%m%d-0007"), "category"),
     ],
 )  # fmt: skip
@@ -172,7 +178,10 @@ def test_what_is_no_time_is_unreadable():
         (labels(DAYS, "%b-%d"), "a day with no year"),
         (labels(DAYS, "%d-%b"), "a day with no year"),
         ([f"Dec-{year:02}" for year in range(1, 25)], "a day with no year"),
+        (labels(MONTHS, "%m/%y"), "a day with no year"),
         (labels(HOURS, "%b %d %H:%M:%S"), "has no year"),
+        (labels(HOURS, "%y/%m/%d %H"), "year first or last"),
+        (labels(HOURS, "%Y-%m-%d %H:%M XYZ"), "zone that is not known"),
         (labels(HOURS[:40], "%Y-%m-%d %H:%M GMT") + labels(HOURS[40:], "%Y-%m-%d %H:%M IST"), "zones are called IST"),
     ],
 )

@@ -69,10 +69,12 @@ def test_a_side_may_first_come_in_new_data(training, credit, debit, unmarked):
         ("noise", spelt("{:.2f} db") + spelt("{:.2f}", n=9), "45 db", 45), ("x", spelt("{:.2f} DB"), "-4 DB", -4),
         ("x", spelt("{:.1f} Cr") + spelt("{:.1f}", n=9), "18.2 Cr", 18.2), ("x", spelt("{:.1f}% Cr"), "18% Cr", 0.18),
         ("x", spelt("{:.2f} CR") + spelt("{:.2f} DR"), "4 dB", UNREADABLE), ("x", spelt("{:.2f}"), "4 dB", UNREADABLE),
+        ("x", spelt("{:.0f} Cr"), "5 Dr", -5), ("amount", spelt("{:.0f} mm"), "1 cm", 10),
+        ("volume", spelt("{:.1f} L"), "500 ml", 0.5), ("x", spelt("{:.0f} ms"), "5 mS", UNREADABLE),
         ("x", spelt("₹{:.2f} Cr", 1, 9) + spelt("₹{:.2f} Lakh", 1, 99), "₹1.5 Cr", 15e6),
     ],
 )  # fmt: skip
-def test_decibels_chromium_and_crore_are_no_sides(name, training, cell, value):
+def test_units_that_look_like_marks_or_multipliers(name, training, cell, value):
     assert learnt(training, name)[1]([cell]) == [pytest.approx(value)]
 
 
@@ -150,6 +152,8 @@ def test_a_column_in_mixed_units_is_proportional_to_the_true_values(units, base,
         ("x", ["512B", "4.0K", "1.5K"], [512, 4096, 1536]),
         ("x", ["128M", "512M", "1G"], [2**27, 2**29, 2**30]),
         ("x", ["23:10:00", "25:10:00", "101:00:01"], [83_400, 90_600, 363_601]),
+        ("x", ["1H 30M", "2H 15M"], [1.5, 2.25]),
+        ("amount", ["12.50 D", "7.25 D"], [-12.5, -7.25]),
         ("duration", ["00:01:30", "1:02:03", "4:05"], [90, 3723, 245]),
     ],
 )
@@ -168,7 +172,8 @@ def test_three_decimals_in_one_unit_beside_none_in_another_are_not_thousands():
         ("x", ["12A", "3B", "4K", "17C"]), ("x", ["3B", "4K", "2B"]), ("x", ["12C", "14F"]), ("seat", ["1B", "230K"]),
         ("x", ["12", "12a", "12b", "7b"]), ("x", ["2", "2B", "104B"]), ("x", ["CR2032", "CR2025", "DB9"]),
         ("x", ["PHP-7", "PHP-8"]), ("x", ["1 month", "1 year", "2 years", "3 years", "4 years", "never"]),
-        ("x", ["3 kg", "4 s", "5 V"]), ("children", ["0", "1", "2", "3+"]),
+        ("x", ["3 kg", "4 s", "5 V"]), ("x", ["720p", "1080p", "4K"]), ("x", ["70:30", "50:50", "60:40"]),
+        ("children", ["0", "1", "2", "3+"]),
     ],
 )  # fmt: skip
 def test_codes_and_bands_stay_categories(name, cells):

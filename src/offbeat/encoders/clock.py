@@ -20,6 +20,8 @@ from offbeat.io.memory import from_pandas
 from offbeat.io.table import Table
 from offbeat.storage import stored
 
+YEARS_BACK = 70  # of the hundred years that two digits can mean, those up to the end of the training data
+
 
 def plain_column(table: Table, name: str) -> pl.Series:
     """Refuse a column of lists or other compound values."""
@@ -111,15 +113,20 @@ class Clock:
         known = np.isfinite(instants)
         if known.mean() < 0.5:
             example = cells[int(known.argmin())]
-            if cause := dates.missing_part(cells):
+            if cause := dates.why_unreadable(cells):
                 raise OffbeatError(f'{where}: "{example}" {cause}')
             raise OffbeatError(
                 f'{where}: most cells, such as "{example}", are neither times nor numbers. Check --time.'
             )
+        if not table.options.get("dates") and dates.may_have_year_first(cells, local):
+            raise OffbeatError(
+                f'{where}: "{cells[int(known.argmax())]}" could have the year first or last. If it is first, write it '
+                "with four digits; if last, give --dates day-first or --dates month-first."
+            )
         clock.ahead = float(local[known][-1] - instants[known][-1])
         days = np.unique(local[known][-500:] // dates.DAY)
         if not style.first_year and dates.stand_for_periods(days):  # a spreadsheet may save new months as Jan-15
-            clock.style = replace(style, first_year=1970 + int(days[-1] / 365.25) - 70)
+            clock.style = replace(style, first_year=1970 + int(days[-1] / 365.25) - YEARS_BACK)
         return clock
 
     def cells(self, table: Table) -> pl.Series:

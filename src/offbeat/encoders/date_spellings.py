@@ -2,18 +2,31 @@
 
 import polars as pl
 
-_ENGLISH_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-MONTHS = {name: number for number, name in enumerate(_ENGLISH_MONTHS, 1)}
+#: In English, and then in German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTH_NAMES = [
+    "january jänner janvier enero gennaio janeiro januari",
+    "february février fevrier febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre decembre diciembre dicembre dezembro",
+]
+MONTHS = {names[:3]: number for number, names in enumerate(_MONTH_NAMES, 1)}
 MONTH = f"(?:{'|'.join(MONTHS)})[a-z]*"
 WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 
-#: How month names start in German, French, Spanish, Italian, Portuguese and Dutch, where English does not cover them.
-_FOREIGN_MONTHS = {
-    "jan": "jän|ene|gen", "feb": "fév|fev", "mar": "mär|mrz|março|maart|mrt", "apr": "avr|abr", "may": "mai|mag|mei",
-    "jun": "giu|juin", "jul": "lug|juil", "aug": "aoû|aou|ago", "sep": "set", "oct": "okt|ott|out",
-    "dec": "dez|déc|dic",
-}  # fmt: skip
-_FOREIGN_MONTH = rf"(?-u:\b)({'|'.join(_FOREIGN_MONTHS.values())})[a-zäéèûç]*"
+#: The three English letters for each name of a month, whole or cut short.
+_SHORT_MONTHS = {
+    name[:length]: names[:3] for names in _MONTH_NAMES for name in names.split() for length in range(3, len(name) + 1)
+}
+del _SHORT_MONTHS["jui"]  # juin or juillet
+_WORD = "[a-zäéûç]{3,}"
 
 #: Offsets from UTC. CST is Chicago's, IST India's and BST Britain's; see `DOUBTFUL_ZONES`.
 ZONE_OFFSETS = {
@@ -51,6 +64,7 @@ _LAYOUTS = [
     (rf"^([0-9]{{4}})({MONTH})([0-9]{{2}})($|[ :t])", "$1-$2-$3$4"),
     (r"^([0-9]{4})([0-9]{2})([0-9]{2})($|[-_ t])", "$1-$2-$3$4"),
     (r"^([0-9]{4})[_:]([0-9]{2})[_:]([0-9]{2})", "$1-$2-$3"),  # in file names, and Exif
+    (r"^([0-9]{4}-[0-9]{2}-[0-9]{2})(z|[-+][01][0-9]:[03]0)$", "$1 00:00$2"),  # a date with a zone, from XML
     (rf"^({_DATE})[-_ t]([0-9]{{2}})[-_]?([0-9]{{2}})[-_]?([0-9]{{2}}(?:[.,][0-9]+)?)({_ZONE})$", "$1 $2:$3:$4$5"),
     (rf"^({_DATE})[-_ t]([0-9]{{2}})[-_h时]?([0-9]{{2}})分?({_ZONE})$", "$1 $2:$3$4"),
     (rf"^({_DATE})[-_ t,:]+([0-9]{{1,2}})[h时時]?( ?[ap]m)?({_ZONE})$", "$1 $2:00$3$4"),  # an hour alone
@@ -61,14 +75,10 @@ _LAYOUTS = [
 ]
 
 
-def with_english_months(text: pl.Series) -> pl.Series:
-    """Return the text with month names of some other languages replaced by English ones."""
-    words = text.str.extract(_FOREIGN_MONTH, 1)
-    if words.null_count() == len(words):
-        return text
-    english = {start: month for month, starts in _FOREIGN_MONTHS.items() for start in starts.split("|")}
-    month = words.replace(english).fill_null("")
-    return pl.select(pl.lit(text).str.replace(_FOREIGN_MONTH, pl.lit(month))).to_series()
+def with_short_months(text: pl.Series) -> pl.Series:
+    """Return the text with its first word, if that names a month, replaced by three English letters."""
+    words = text.str.extract(f"({_WORD})").replace(_SHORT_MONTHS).fill_null("")
+    return pl.select(pl.lit(text).str.replace(_WORD, pl.lit(words))).to_series()
 
 
 def zone_abbreviations(text: pl.Series) -> pl.Series:
@@ -84,7 +94,7 @@ def respelt(text: pl.Series) -> pl.Series:
     """
     for pattern, replacement in _WORDING:
         text = text.str.replace_all(pattern, replacement)
-    text = with_english_months(text.str.strip_chars())
+    text = with_short_months(text.str.strip_chars())
     for pattern, replacement in _LAYOUTS:
         text = text.str.replace(pattern, replacement)
     for name in zone_abbreviations(text).drop_nulls().unique():

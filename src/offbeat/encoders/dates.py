@@ -35,6 +35,7 @@ _PARTS = (
     r"(?:(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2}(?:[.,][0-9]+)?))? ?(?<half>[ap]m)?"
     r" ?(?<offset>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
 )
+_THREE_PAIRS = "^([0-9]{2}[-/.][0-9]{2}[-/.][0-9]{2})(?:$|[^0-9])"
 _YEAR_LAST = r"^\s*\[?([A-Za-z]+\.?,? |\d{1,2}:[\d:.]+( ?[APap][Mm])?,? )?\d{1,2}[-/. ]+\d{1,2}[-/. ]"
 
 
@@ -199,19 +200,39 @@ def period_share(column: pl.Series, style: DateStyle) -> float:
     return float(is_period.mean())
 
 
-def missing_part(column: pl.Series) -> str | None:
-    """Return why a column that looks like dates cannot be read, if it lacks a year or may lack one."""
+def why_unreadable(column: pl.Series) -> str | None:
+    """Return the rest of a sentence about a cell, if the column looks like dates that leave something open."""
     sample = _labels(spread(column, 500))
-    if periods.are_short_labels(sample):
+
+    def most(matches: pl.Series) -> bool:
+        return bool(matches.sum() > len(sample) / 2)
+
+    if periods.are_short_labels(sample) or most(sample.str.contains("^[0-9]{1,2}[-/][0-9]{1,2}$")):
         return "could be a month of some year or a day with no year. Write the year with four digits."
-    if lacks_year(sample).sum() > len(sample) / 2:
+    if most(lacks_year(sample)):
         return "has no year, so the order of the rows is not known. Add the year."
+    if most(_parts(sample.str.replace(" [a-z_/]{2,}$", ""), USUAL_STYLE)["hour"].is_not_null()):
+        return "has a time zone that is not known. Write its offset, such as +01:00."
     return None
 
 
+def may_have_year_first(column: pl.Series, seconds: Floats) -> bool:
+    """Whether cells such as 14/06/11, which were read as `seconds`, lie far closer together with the year first."""
+    if column.dtype != pl.String or not spread(column, 20).str.contains(_THREE_PAIRS).all():
+        return False
+    days = pl.Series(seconds[np.isfinite(seconds)] // DAY).cast(pl.Int32).cast(pl.Date)
+    is_yearly = days.n_unique() == len(days) and days.dt.strftime("%m%d").n_unique() == 1
+    digits = column.str.extract(_THREE_PAIRS).unique().drop_nulls().str.replace_all("[-/.]", "")
+    other_days = digits.str.to_date("%y%m%d", strict=False)
+    if is_yearly or other_days.has_nulls() or len(other_days) < 3:
+        return False
+    span, other_span = (np.ptp(one.cast(pl.Int32).to_numpy()) for one in (days, other_days))
+    return bool(other_span < 2 * len(other_days) and span > 5 * other_span)
+
+
 def may_be_numbered_periods(numbers: Floats) -> bool:
-    """Whether numbers are of the size of 201501, 20151, 2015.01 or 01.2015, which is quick to tell."""
-    years = [numbers / 100, numbers / 10, numbers, numbers % 1 * 10_000]
+    """Whether numbers are of the size of 201501, 20151, 012015, 2015.01 or 01.2015, which is quick to tell."""
+    years = [numbers / 100, numbers / 10, numbers % 10_000, numbers % 1 * 10_000]
     return any(((year >= 1900) & (year < 2100)).all() for year in years)
 
 
@@ -246,19 +267,17 @@ def read_timestamps(
             words = column.filter(rest).unique()
             read = pl.Series(_read_spelt(folded(words), order, zone, style))
             spelt = column.filter(rest).replace_strict(words, read).to_numpy()
-            seconds[rest.to_numpy()] = np.where(np.isinf(spelt), _unless_nan(seconds[rest.to_numpy()]), spelt)
+            rows = rest.to_numpy()
+            seconds[rows] = np.where(np.isinf(spelt) & np.isfinite(seconds[rows]), seconds[rows], spelt)
     return seconds
-
-
-def _unless_nan(seconds: Floats) -> Floats:
-    return np.where(np.isnan(seconds), UNREADABLE, seconds)
 
 
 def _read_spelt(text: pl.Series, order: str | None, zone: str | None, style: DateStyle | None) -> Floats:
     seconds = _finish(_parts(text, style).select(_seconds(order, zone)).to_series(), text)
     unread = np.flatnonzero(np.isinf(seconds))
     if style and len(unread):
-        seconds[unread] = _unless_nan(periods.first_days(text.gather(unread), style) * DAY)
+        days = periods.first_days(text.gather(unread), style)
+        seconds[unread] = np.where(np.isnan(days), UNREADABLE, days * DAY)
     return seconds
 
 

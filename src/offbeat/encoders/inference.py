@@ -114,7 +114,7 @@ def _are_periods(cells: pl.Series, sample: pl.Series) -> bool:
     if not (cells.dtype == pl.String or cells.dtype.is_numeric()):
         return False
     numbers = spread(sample, 50).cast(pl.Float64, strict=False).to_numpy()
-    if np.isnan(numbers).mean() > 0.2:
+    if cells.dtype == pl.String and np.isnan(numbers).mean() > 0.2:
         if not may_be_labels(sample):
             return False
         return dates.period_share(sample, dates.learn_style(sample)) > 0.9 or are_short_labels(folded(sample))
@@ -125,9 +125,10 @@ def _are_periods(cells: pl.Series, sample: pl.Series) -> bool:
     if not running.may_be_periods(cells.name, sample.n_unique()):
         return False
     style = dates.learn_style(sample)
-    # Half of all numbers would pass for weeks and quarters, so those need a name that says so.
-    is_clear = style.numbered == "month" or running.may_be_periods(cells.name, 0)
-    return is_clear and dates.period_share(sample, style) > 0.98
+    # Too many numbers would pass for weeks, for quarters or for 2015.1, so those need a name that says so.
+    has_full_months = sample.str.contains(r"^([0-9]{6}(\.0)?|[0-9]{2}\.[0-9]{4}|[0-9]{4}\.[0-9]{2})$").all()
+    is_clear = str(style.numbered).startswith("month") and has_full_months and np.ptp(numbers) > 0.5
+    return bool(is_clear or running.may_be_periods(cells.name, 0)) and dates.period_share(sample, style) > 0.98
 
 
 def _are_times_of_day(sample: pl.Series) -> bool:
@@ -155,6 +156,8 @@ def _mostly_numbers(sample: pl.Series, spelling: Spelling, measure: Measure) -> 
     others = sample.filter(~readable)
     if distinct <= MOST_BANDS and len(measure.shown_units) > 1 and others.is_duplicated().any():
         return False
+    if distinct <= MOST_BANDS and measure.clock_parts == 2 and not running.has_word(sample.name, DURATION_NAMES):
+        return False  # ratios, such as 70:30
     return bool(readable.mean() >= 0.8) or (distinct > 10 and others.n_unique() <= 3)
 
 

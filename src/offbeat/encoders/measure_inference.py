@@ -19,6 +19,7 @@ from offbeat.encoders.running import has_word
 WIDER, SLACK = 1.15, 0.02
 LARGEST_CODE = 99  # seats and flats such as 12A stay below this, while sizes such as 512M soon pass it
 MOST_SHOWN_UNITS = 8
+UNMARKED_SHARE = 0.3  # of cells: with more, Cr or DB marks one side; with fewer, it may be a unit that some omit
 
 DURATION_NAMES = "duration elapsed runtime uptime latency wait delay took spent timeout ttl"
 _SIZE_NAMES = "size bytes mem memory ram rss heap disk storage used avail"
@@ -34,7 +35,10 @@ _MONEY_NAMES = f"{_DEBIT_NAMES} amount amt balance bal credit deposit payment to
 _NOT_MONEY_NAMES = "chromium chrome cr alloy noise sound loudness signal gain snr rssi db decibel decibels"
 _CODE_NAMES = "seat flat apartment apt room gate code class house"
 _DOUBTFUL_MARKS = ("Cr", "DB", "Db", "db")  # also chromium, crore and decibels
-_SPACED_LETTERS = {"m": units.LENGTH, "K": units.TEMPERATURE}  # minutes and thousands follow with no space
+#: What these units measure after a space. Minutes, thousands and millions are written with none.
+_SPACED_UNITS = {"m": units.LENGTH, "MM": units.LENGTH, "K": units.TEMPERATURE}
+_MULTIPLIERS_OF_MONEY = ("l", "mm")  # lakh and million; with no currency, litres and millimetres
+_MULTIPLIERS = ("k", "K", "M", "G", "T")
 _LETTER_MARKS = (("C", "D"), ("H", "S"))  # credit and debit; the second pair is German
 
 
@@ -116,7 +120,7 @@ def _are_codes(terms: list[Term], name: str) -> bool:
     if has_word(name, _CODE_NAMES):
         return True
     shared = set.intersection(*(set(units.quantities_of(letter)) for letter in letters))
-    if len(suffixes) == 1 or any(_is_named_for(name, quantity) for quantity in shared):
+    if len({suffix.lower() for suffix in suffixes}) == 1 or any(_is_named_for(name, quantity) for quantity in shared):
         return False
     if shared & {units.DURATION, units.LENGTH, "mass"}:
         return False
@@ -144,24 +148,28 @@ def _with_sides(measure: Measure, terms: list[Term], name: str) -> Measure:
     Debits are negative, unless the unmarked amounts are the debits: unmarked amounts always keep their sign.
     """
     marks = _by_count([term.affixes.mark for term in terms])
-    credit, debit = (next((mark for mark in marks if side_of(mark) == side), "") for side in (CREDIT, DEBIT))
-    seen_units = set(_by_count([term.affixes.unit for term in terms]))
+    seen_units = {term.affixes.unit for term in terms} - {""}
+    unmarked = sum(bool(term.size) and not (term.affixes.mark or term.affixes.unit) for term in terms)
     with_cents = sum(bool(re.search(r"[.,]\d\d$", term.digits)) for term in terms) > 0.9 * len(terms)
-    is_money = bool(measure.currency) or with_cents or has_word(name, _MONEY_NAMES)
-    is_money &= not has_word(name, _NOT_MONEY_NAMES)
+    is_money = bool(measure.currency) or has_word(name, _MONEY_NAMES)
+    may_be_money = is_money or with_cents or unmarked > UNMARKED_SHARE * len(terms)
+    may_be_money &= not has_word(name, _NOT_MONEY_NAMES)
 
-    if not marks and is_money and (pair := next((p for p in _LETTER_MARKS if seen_units == set(p)), None)):
-        return replace(measure, credit=pair[0], debit=pair[1], negative_side=DEBIT)
-    if credit and debit:
-        return replace(measure, credit=credit, debit=debit, negative_side=DEBIT)
-    is_doubtful = all(mark in _DOUBTFUL_MARKS for mark in marks)
-    if not marks or (is_doubtful and (seen_units or not is_money)):
+    credit, debit = (next((mark for mark in marks if side_of(mark) == side), "") for side in (CREDIT, DEBIT))
+    sides = {side_of(mark) for mark in marks}
+    is_doubtful = len(sides) == 1 and all(mark in _DOUBTFUL_MARKS for mark in marks)
+    for letters in _LETTER_MARKS if seen_units and not marks else ():
+        if seen_units <= set(letters) and (is_money or (may_be_money and len(seen_units) == 2)):
+            credit, debit = letters
+            sides = {CREDIT if letter == credit else DEBIT for letter in seen_units}
+    if not sides or (is_doubtful and (seen_units or not may_be_money)):
         return measure
 
-    has_unmarked = any(term.size and not term.affixes.mark for term in terms)
-    marked_side, other_side = (CREDIT, DEBIT) if credit else (DEBIT, CREDIT)
-    marked_is_negative = has_unmarked or (marked_side == DEBIT and not is_doubtful)
-    return replace(measure, credit=credit, debit=debit, negative_side=marked_side if marked_is_negative else other_side)
+    only_credits_marked = sides == {CREDIT} and unmarked
+    may_be_decibels = sides == {DEBIT} and is_doubtful and not unmarked
+    return replace(
+        measure, credit=credit, debit=debit, negative_side=CREDIT if only_credits_marked or may_be_decibels else DEBIT
+    )
 
 
 def _with_unit(measure: Measure, terms: list[Term], name: str) -> Measure:
@@ -190,7 +198,7 @@ def _likeliest_quantities(terms: list[Term], unit: str, name: str, *, spaced: bo
     """Return the quantities that `unit` may measure in this column, the likeliest first."""
     if is_money and units.ratio(units.MAGNITUDE, unit, ""):
         return [units.MAGNITUDE]
-    quantities = _best_fitting(terms, unit)
+    quantities = _best_fitting(terms, unit, name, spaced=spaced)
     named = [quantity for quantity in quantities if _is_named_for(name, quantity)]
     quantities = named or _by_custom(quantities, terms, unit, spaced=spaced) or quantities
 
@@ -201,19 +209,32 @@ def _likeliest_quantities(terms: list[Term], unit: str, name: str, *, spaced: bo
     return quantities
 
 
-def _best_fitting(terms: list[Term], unit: str) -> list[str]:
+def _best_fitting(terms: list[Term], unit: str, name: str, *, spaced: bool) -> list[str]:
     """Return the quantities of `unit` that read the most terms and spread their values least."""
-    readings = {quantity: _log_sizes(terms, quantity, unit) for quantity in units.quantities_of(unit)}
+    as_written = units.quantities_of(unit)
+    candidates = dict.fromkeys([*as_written, *units.quantities_of(unit, any_case=True)])
+    readings = {quantity: _log_sizes(terms, quantity, unit) for quantity in candidates}
     most = max(len(logs) for logs in readings.values())
-    spreads = {quantity: float(np.std(logs or [0])) for quantity, logs in readings.items() if len(logs) == most}
+    fullest = [quantity for quantity, logs in readings.items() if len(logs) == most]
+    if unit.lower() in _MULTIPLIERS_OF_MONEY or (spaced and unit == "m"):
+        fullest = [quantity for quantity in fullest if quantity != units.MAGNITUDE] or fullest
+
+    def is_usual(quantity: str) -> bool:
+        if _is_named_for(name, quantity) or (spaced and _SPACED_UNITS.get(unit) == quantity):
+            return True
+        return quantity in as_written and (spaced or unit not in _MULTIPLIERS or units.counts_ones(quantity))
+
+    spreads = {
+        quantity: float(np.std(readings[quantity] or [0])) for quantity in [*filter(is_usual, fullest)] or fullest
+    }
     widest = WIDER * min(spreads.values()) + SLACK
     return [quantity for quantity, spread in spreads.items() if spread <= widest]
 
 
 def _by_custom(quantities: list[str], terms: list[Term], unit: str, *, spaced: bool) -> list[str]:
     """Return those of `quantities` for which people write `unit` as these terms do."""
-    if spaced and unit in _SPACED_LETTERS:
-        return [quantity for quantity in quantities if quantity == _SPACED_LETTERS[unit]]
+    if spaced and unit in _SPACED_UNITS:
+        return [quantity for quantity in quantities if quantity == _SPACED_UNITS[unit]]
     if unit in ("B", "b") and any(term.size % 1 for term in terms if term.affixes.unit == unit):
         return [quantity for quantity in quantities if quantity == units.MAGNITUDE]  # bytes are whole
     if (

@@ -80,6 +80,9 @@ class Measure:
         could_be_decibels = affixes.mark.lower() == "db" and not (self.currency or affixes.currency)
         if side and (self.credit or self.debit or (could_be_money and not could_be_decibels)):
             return side, replace(affixes, mark="")
+        unit_side = side_of(self.unit) if self.unit != "dB" else None
+        if side and unit_side and side != unit_side:  # what seemed a unit in training, such as Cr, was one side
+            return self.negative_side, replace(affixes, mark="")
         if side and not affixes.unit:
             return None, replace(affixes, mark="", unit=affixes.mark)
         return None, affixes
@@ -94,18 +97,28 @@ class Measure:
         if not unit:
             return Conversion(Fraction(1))
         own_size = units.ratio(self.quantities[0], self.unit, self.value_unit) or 1
-        for quantity in self.quantities:
+        as_written = [quantity for quantity in self.quantities if quantity in units.quantities_of(unit)]
+        if not as_written and self._case_matters(unit):
+            return None
+        for quantity in [*as_written, *self.quantities]:
             if ratio := units.ratio(quantity, unit, self.unit):
                 shift = units.zero_point(quantity, unit) * ratio - units.zero_point(quantity, self.unit)
                 return Conversion(ratio * own_size, shift * own_size)
-        known = units.quantities_of(unit) != (units.OTHER,) and unit not in self.shown_units
-        is_own = units.is_same_unit(unit, self.unit) and not (known and len(unit) == 1)
-        return Conversion(Fraction(own_size)) if is_own else None
+        return Conversion(Fraction(own_size)) if units.is_same_unit(unit, self.unit) else None
+
+    def _case_matters(self, unit: str) -> bool:
+        """Whether `unit` is another quantity's, as mS is beside ms, and not one of these in the wrong case."""
+        if unit in self.shown_units or units.quantities_of(unit) == (units.OTHER,):
+            return False
+        if len(unit) == 1:
+            return unit.isupper() and self.unit.islower() and unit.lower() != self.unit
+        return unit[0].islower() and not unit.islower() and "/" not in unit
 
     def write(self, value: float, spell: Callable[[float], str]) -> str:
         """Write a value as the training cells were written. `spell` turns a number into its digits."""
         if self.clock_parts:
-            return as_clock(float(spell(value)), self.clock_parts)
+            part = max(seconds for seconds in (1, 60, 3600) if seconds <= max(abs(value), 1))
+            return as_clock(round(float(spell(value / part)) * part, 6 if part == 1 else 2), self.clock_parts)
         is_credit = (value < 0) == (self.negative_side == CREDIT)
         mark = (self.credit if is_credit else self.debit) if value else ""
         unit, size = self._best_unit(abs(value))

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.arrays import Bools, Floats
-from offbeat.encoders.date_spellings import MONTH, MONTHS, with_english_months
+from offbeat.encoders.date_spellings import MONTHS, with_short_months
 from offbeat.storage import require, stored
 
 FIRST_YEAR = 1969  # of the hundred years that two digits can mean, as in POSIX
@@ -43,6 +43,7 @@ def _fiscal_year(year: int, number: int) -> date:
 #: The first day of the period of each kind that has a number within a year. They raise ValueError if there is none.
 _STARTS: dict[str, Callable[[int, int], date]] = {
     "month": lambda year, number: _start(year, number, 1),
+    "month and year": lambda year, number: _start(year, number, 1),  # 012015
     "quarter": lambda year, number: _start(year, number, 3),
     "half": lambda year, number: _start(year, number, 6),
     "week": lambda year, number: date.fromisocalendar(year, number, 1),
@@ -57,11 +58,11 @@ _YEAR = f"(?:fy ?)?(?P<year>{_LONG_YEAR})"
 _ANY_YEAR = f"(?:fy ?|')?(?P<year>{_LONG_YEAR}|[0-9]{{2}})"
 _GAP = "[-/., _:]{0,2}"
 _NUMBER = "(?P<number>[0-9]{1,2})"
-_NAME = f"(?P<number>{MONTH})"
+_NAME = f"(?P<number>{'|'.join(MONTHS)})"
 _WEEK = "(?:w|wk|week|cw|kw)[-. ]?"
 _QUARTER = "(?:q|qtr|quarter)[ .]?"
 _LABELS = [
-    ("month", f"{_YEAR}(?:[-/_]|[- ]?m|年){_NUMBER}月?"),
+    ("month", f"{_YEAR}(?:[-/_]|[-/ :]?m|年){_NUMBER}月?"),
     ("month", f"m?{_NUMBER}[-/]{_YEAR}"),
     ("month", f"{_NAME}(?:{_GAP}| de | of ){_YEAR}"),
     ("month", f"{_NAME}[-. ]{{0,2}}'(?P<year>[0-9]{{2}})"),
@@ -77,6 +78,7 @@ _LABELS = [
     ("half", f"[hs](?P<number>[12]){_GAP}{_YEAR}"),
     ("half", f"(?P<number>[12])h{_GAP}{_YEAR}"),
     ("week", f"{_YEAR}{_GAP}{_WEEK}{_NUMBER}"),
+    ("week", "(?P<year>[0-9]{2})-w(?P<number>[0-9]{2})"),
     ("week", f"{_WEEK}{_NUMBER}[-/., ]+{_YEAR}"),
     ("week and day", f"{_YEAR}-?w(?P<number>[0-9]{{2}}-?[1-7])"),
     ("day", f"{_YEAR}-(?P<number>[0-9]{{3}})"),
@@ -88,7 +90,9 @@ _NUMBERED_LABELS = [
     (f"{_YEAR}[-/_. ]?(?P<number>[0-9]{{2}})", ("month", "fiscal year", "week")),
     (f"{_YEAR}[-/_. ]{_NUMBER}", ("month", "week")),
     (f"{_NUMBER}[-/. ]{_YEAR}", ("month", "week")),
-    (f"{_YEAR}(?P<number>[0-9])", ("quarter",)),
+    (f"{_NUMBER}{_YEAR}", ("month and year",)),
+    (f"{_YEAR}[-/_. ]?(?P<number>[0-9])", ("quarter", "half")),
+    (f"(?P<number>[0-9])[-/. ]{_YEAR}", ("quarter", "half")),
     (f"{_YEAR}[-/]..(?P<number>[0-9]{{2}})", ("fiscal year",)),
 ]
 #: A month and two digits, which are a year in some columns and a day in others.
@@ -102,6 +106,7 @@ class DateStyle:
 
     numbered: str | None = None  # the kind of period that labels such as 202002 are; "hour" for 2014060107
     first_year: int | None = None  # the earliest year that two digits can mean, if labels such as Jan-15 are months
+    two_decimals: bool = False  # January is 2015.01, so 2015.1 is October
 
     def validate(self) -> None:
         """Check a loaded style."""
@@ -125,7 +130,7 @@ def _year_and_number(match: re.Match[str], first_year: int) -> tuple[int, int]:
     year, number = int(match["year"]), match["number"].replace("-", "")
     if year < 100:
         year = first_year + (year - first_year) % 100
-    return year, MONTHS.get(number[:3]) or int(number or 0)
+    return year, MONTHS.get(number) or int(number or 0)
 
 
 def _first_day(label: str, patterns: list[tuple[str, re.Pattern[str]]], first_year: int) -> float:
@@ -149,12 +154,14 @@ def _first_days(labels: pl.Series, patterns: list[tuple[str, str]], first_year: 
 
 def _as_labels(text: pl.Series) -> pl.Series:
     text = text.str.replace("\u2019", "'", literal=True).str.replace(r"^([0-9]{5,6})\.0$", "$1")
-    return with_english_months(text)
+    return with_short_months(text)
 
 
 def first_days(text: pl.Series, style: DateStyle) -> Floats:
     """Return the first day of each label in lower case, counted from 1970; NaN where a cell is no such label."""
     labels = _as_labels(text)
+    if style.two_decimals:
+        labels = labels.str.replace(r"^([0-9]{4})\.1$", "$1.10")
     days = _first_days(labels, _patterns(style), style.first_year or FIRST_YEAR)
     spans = labels.str.extract(r"^([0-9]{4}-[0-9]{2}-[0-9]{2})/[0-9]{4}-[0-9]{2}-[0-9]{2}$")  # pandas' weeks
     span_starts = spans.str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64).to_numpy()
@@ -176,21 +183,34 @@ def are_days(text: pl.Series) -> Bools:
 
 
 def are_short_labels(text: pl.Series) -> bool:
-    """Whether most cells are a month and two digits, such as Jan-15, which could be a year or a day."""
-    return bool(_as_labels(text).str.contains(_whole_label(_SHORT_LABELS)).sum() > 0.8 * len(text))
+    """Whether most cells are an English month and two digits, such as Jan-15, which could be a year or a day."""
+    english = text.str.contains("|".join(MONTHS))
+    return bool((_are_short(_as_labels(text)) & english).sum() > len(text) / 2)
+
+
+def _are_short(labels: pl.Series) -> pl.Series:
+    return labels.str.contains(_whole_label(_SHORT_LABELS))
 
 
 def learn_style(text: pl.Series) -> DateStyle:
     """Return the style of a column's distinct cells, in lower case and none of them empty."""
     labels = _as_labels(text.head(MOST_LABELS))
-    if are_short_labels(labels):
+    if _are_short(labels).sum() > 0.8 * len(labels):
         return DateStyle(first_year=_first_year_of_months(labels))
     digits = labels.filter(labels.str.contains(_whole_label([pattern for pattern, _ in _NUMBERED_LABELS])))
     if len(digits) <= 0.8 * len(labels):
         return DateStyle(first_year=_first_year_of_quarters(labels))
-    counts = {kind: _count_of_kind(digits, kind) for kind in ("month", "fiscal year", "week", "quarter")}
+
+    kinds = ["month", "fiscal year", "week"]
+    if digits.str.extract(f"({_LONG_YEAR})").n_unique() > 1:  # so the numbers have gone round
+        kinds = ["half", "quarter", *kinds]
+    if digits.str.head(-4).n_unique() > 2:  # not a count from 12015 on
+        kinds.append("month and year")
+    counts = {kind: _count_of_kind(digits, kind) for kind in kinds}
     best = max(counts, key=lambda kind: counts[kind] - MISTYPED_MONTHS * (kind == "week"))
-    return DateStyle(best if counts[best] > 0.8 * len(digits) else None)
+    if counts[best] <= 0.8 * len(digits):
+        return DateStyle()
+    return DateStyle(best, two_decimals=digits.str.contains(r"^[0-9]{4}\.0[1-9]$").any())
 
 
 def _count_of_kind(labels: pl.Series, kind: str) -> int:
@@ -224,7 +244,7 @@ def _density(places: Floats) -> float:
 def _first_year_of_months(labels: pl.Series) -> int | None:
     """Return `_first_year` if labels such as Jan-15 are months. None if they are, or may be, days with no year."""
     matches = [re.fullmatch(pattern, label) for label in labels for pattern in _SHORT_LABELS]
-    digits, months = np.array([(int(match["year"]), MONTHS[match["number"][:3]]) for match in matches if match]).T
+    digits, months = np.array([(int(match["year"]), MONTHS[match["number"]]) for match in matches if match]).T
     first_year = _first_year(digits.tolist())
     try:
         days = [date(2000, month, day).toordinal() for month, day in zip(months, digits, strict=True)]

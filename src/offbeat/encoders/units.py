@@ -18,7 +18,8 @@ SIZES = (SIZE, BINARY_SIZE, CASELESS_SIZE, SHORT_SIZE, KUBERNETES_SIZE)
 OTHER = "other"  # a unit that no table has, which is equal only to itself
 
 _SI_POWERS = {"p": -12, "n": -9, "\u03bc": -6, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12}
-_SI_UNITS = "V A VA var Ah H F S T Hz N Nm eV mol M Sv Gy Bq lm lx"  # those that need no table of their own
+_SI_UNITS = "V A VA var Ah Hz N Nm eV Bq lm lx"  # those that need no table of their own
+_SMALL_SI_UNITS = "H F S T M mol Sv Gy"  # with no prefix above one, since MS and MM mean something else
 _ZERO_POINTS = {"c": Fraction("273.15"), "f": Fraction("459.67")}  # of a temperature scale, in its own degrees
 _RATES = {"mph": "mi/h", "kph": "km/h", "kmh": "km/h", "lpm": "L/min", "gpm": "gal/min"}
 
@@ -50,7 +51,7 @@ def _data_sizes(kilobyte: int, *, lower_case_bits: bool = True, letter: int | No
         table[f"{prefix}b"] = bit * 1000**power if lower_case_bits else table[f"{prefix}B"]
         if not lower_case_bits:
             table[f"{prefix.lower()}b"] = table[f"{prefix}B"]
-        if letter:
+        if letter and prefix != "P":
             table[prefix] = Fraction(letter**power)
         if letter == 1000:
             table[f"{prefix}i"] = Fraction(1024**power)
@@ -109,7 +110,9 @@ def _tables() -> dict[str, Sizes]:
         "pressure": _prefixed("Pa") | _prefixed("bar", 10**5, "mk") | _sizes(pressures),
         "resistance": _prefixed("\u03a9 ohm Ohm"),
         "trace": _sizes({"ppm": 1, "ppb": "1e-3"}),
-    } | {symbol: _prefixed(symbol) for symbol in _SI_UNITS.split()}
+        **{symbol: _prefixed(symbol) for symbol in _SI_UNITS.split()},
+        **{symbol: _prefixed(symbol, prefixes="pn\u03bcum") for symbol in _SMALL_SI_UNITS.split()},
+    }
 
 
 def _singular(unit: str) -> str:
@@ -130,7 +133,9 @@ def _simple_size(quantity: str, unit: str, *, any_case: bool) -> Fraction | None
     for spelling in spellings:
         if spelling in table:
             return table[spelling]
-    for spelling in spellings if any_case else []:
+    if not any_case or re.fullmatch("M[a-z]", unit):  # Mg may be a megagram
+        return None
+    for spelling in spellings:
         sizes = {size for known, size in table.items() if known.lower() == spelling.lower()}
         if len(sizes) == 1:  # so KW is kW, while mw is neither mW nor MW
             return sizes.pop()
@@ -179,8 +184,8 @@ def counts_ones(quantity: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def quantities_of(unit: str) -> tuple[str, ...]:
-    """Return the quantities that have `unit`. Letter case is passed over only if none has it as it is written.
+def quantities_of(unit: str, *, any_case: bool = False) -> tuple[str, ...]:
+    """Return the quantities that have `unit`. Without `any_case`, letter case counts if some has it as it is written.
 
     >>> quantities_of("m"), quantities_of("KG"), quantities_of("rpm")
     (('length', 'duration', 'magnitude', 'SI number'), ('mass',), ('other',))
@@ -188,8 +193,5 @@ def quantities_of(unit: str) -> tuple[str, ...]:
     parts = _with_slash(unit).split("/")
     if len(parts) == 2:
         return tuple(f"{above}/{below}" for above in quantities_of(parts[0]) for below in quantities_of(parts[1]))
-    for any_case in (False, True):
-        found = tuple(name for name in _tables() if _simple_size(name, unit, any_case=any_case) is not None)
-        if found:
-            return found
-    return (OTHER,)
+    found = tuple(name for name in _tables() if _simple_size(name, unit, any_case=any_case) is not None)
+    return found or ((OTHER,) if any_case else quantities_of(unit, any_case=True))
