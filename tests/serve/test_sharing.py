@@ -240,3 +240,23 @@ def test_a_websocket_that_is_added_to_the_app_is_guarded_too(model):
 
     assert asyncio.run(first_message([])) == "websocket.close"
     assert asyncio.run(first_message([(b"authorization", b"Bearer sesame")])) == "websocket.accept"
+
+
+@pytest.mark.parametrize("time", [None, "t"], ids=["table", "series"])
+def test_a_record_without_an_optional_field_scores_the_same_alone_and_in_company(time):
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({"t": range(400), "flow": random.normal(50, 2, 400), "tip": random.normal(5, 1, 400)})
+    rows = rows.with_columns(tip=pl.when(pl.col("t") % 3 > 0).then("tip"))
+    model = offbeat.fit(rows if time else rows.drop("t"), "gaussian", time=time)
+    lacking, full = {"t": 400, "flow": 51.0}, {"t": 401, "flow": 49.0, "tip": 5.0}
+    expected = model.detect([lacking | {"tip": None}, full]).to_dicts()
+
+    async def answer(records):
+        async with connected(create_app(model)) as client:
+            schema = (await client.get("/openapi.json")).json()["paths"]["/detect"]["post"]["requestBody"]
+            assert "tip" not in schema["content"]["application/json"]["schema"]["items"]["required"]
+            return (await client.post("/detect", json=records)).json()
+
+    assert_same(asyncio.run(answer([lacking])), expected[:1])
+    assert_same(asyncio.run(answer([lacking, full])), expected)
+    assert '"flow"' in asyncio.run(answer([{"t": 400, "tip": 5.0}]))["detail"]

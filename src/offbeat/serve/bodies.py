@@ -11,10 +11,11 @@ import polars as pl
 
 from offbeat.encoders.columns import CategoryColumn, NumberColumn
 from offbeat.errors import OffbeatError
-from offbeat.io.batches import delimited_batches, parse_json
 from offbeat.io.chunks import text_chunks
-from offbeat.io.memory import from_records
+from offbeat.io.delimited import delimited_batches
+from offbeat.io.json_records import parse_json
 from offbeat.io.read import checked, joined
+from offbeat.io.records import from_records
 from offbeat.io.table import ReadOptions, Table, fold, made_up_name
 from offbeat.model import Model
 
@@ -75,7 +76,7 @@ class Bodies:
 
     def of_records(self, records: list[Record]) -> Table:
         """Each field is a column."""
-        return joined(checked([Table(from_records(records), SOURCE)]))
+        return joined(checked([Table(from_records(records), SOURCE, records=True)]))
 
     def of_csv(self, body: bytes, options: ReadOptions) -> Table:
         """As a file's text is read."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from offbeat.encoders.columns import CategoryColumn
+from offbeat.encoders.schema import Schema
 from offbeat.encoders.series import SeriesSchema
 from offbeat.model import Model
 
@@ -29,7 +30,10 @@ def record_schema(model: Model) -> dict[str, Any]:
             "examples": examples or [example],
             "description": column.describe() if column else "",
         }
-    return {"type": "object", "properties": fields, "required": schema.names}
+    table = schema.table if isinstance(schema, SeriesSchema) else schema
+    optional = set(table.optional) if isinstance(table, Schema) else set()
+    required = [name for name in schema.names if name not in optional]
+    return {"type": "object", "properties": fields, "required": required}
 
 
 def operation(model: Model, most_bytes: int) -> dict[str, Any]:
