@@ -1,5 +1,6 @@
 """A real scheduler and two worker processes, on loopback."""
 
+import gzip
 import os
 import signal
 import subprocess
@@ -104,3 +105,49 @@ def test_the_command_line_starts_a_local_cluster(model, data, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.strip() == model.examine(ROWS).verdict()
     assert pl.read_parquet(tmp_path / "out")[:, -4:].equals(model.detect(ROWS))
+
+
+def test_what_is_passed_over_is_named(client, model, tmp_path):
+    (data := tmp_path / "in").mkdir()
+    ROWS[:3].write_csv(data / "1.csv")
+    ROWS[:0].write_csv(data / "header.csv")
+    (data / "header.csv.gz").write_bytes(gzip.compress(ROWS[:0].write_csv().encode()))
+    ROWS[:0].write_parquet(data / "no rows.parquet")
+    for name in ("zero.parquet", "zero.jsonl", "rows.xlsx", "_SUCCESS", ".1.csv.crc"):
+        (data / name).touch()
+    outcome = cluster.detect_files(model, data, tmp_path / "out", client)
+    assert outcome.rows == 3
+    assert outcome.notices[0].startswith("Passed over 1 item(s)")
+    assert "rows.xlsx" in outcome.notices[0]
+    assert outcome.notices[1].startswith("Passed over 5 empty file(s)")
+    (data / "1 more").mkdir()
+    assert "1 more" in cluster.detect_files(model, data / "1*", tmp_path / "out", client).notices[0]
+
+
+def test_a_single_line_without_a_header_is_a_row(client, tmp_path):
+    model = offbeat.fit(ROWS.select("amount", "fee").to_numpy(), "gaussian")
+    (tmp_path / "one.csv").write_text("100.5,2.5\n")
+    assert cluster.detect_files(model, tmp_path / "one.csv", tmp_path / "out", client, header_row=0).rows == 1
+
+
+def test_a_pandas_index_is_no_data(client, tmp_path):
+    numbers = ROWS.select("amount", "fee").to_numpy()
+    model = offbeat.fit(numbers, "gaussian")
+    index = pd.Index(range(9000, 9000 + len(numbers))[::-1], name="row").astype(str)
+    pd.DataFrame(numbers, index, ["amount", "fee"]).to_parquet(tmp_path / "in.parquet")
+    cluster.detect_files(model, tmp_path / "in.parquet", tmp_path / "out", client)
+    written = pl.read_parquet(tmp_path / "out")
+    assert written[:, -4:].equals(model.detect(numbers))
+    assert written["row"].to_list() == index.to_list()
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "ndjson"])
+def test_long_ids_stay_whole_when_files_disagree_on_their_type(client, model, tmp_path, suffix):
+    ids = [2**60 + 1, 2.5, 7, 10**30 if suffix == "ndjson" else 8]
+    for i, one in enumerate(ids):
+        rows = ROWS[i : i + 1].with_columns(pl.Series("id", [one]))
+        getattr(rows, f"write_{suffix}")(tmp_path / f"{i}.{suffix}")
+    for _ in range(2):
+        outcome = cluster.detect_files(model, tmp_path / f"*.{suffix}", tmp_path / "out", client)
+        assert pl.read_parquet(tmp_path / "out")["id"].to_list() == list(map(str, ids))
+    assert outcome.skipped == 4

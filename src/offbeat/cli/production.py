@@ -38,6 +38,9 @@ def detect(
     DATA may be several files, a glob, a folder of Parquet files, or - for a pipe. Without -o, a terminal gets the
     top alarms and a pipe gets every row as CSV.
     """
+    from offbeat.io.urls import refuse_url
+
+    refuse_url(model_file)
     if cluster:
         if not output or output == "-" or report or maps:
             raise OffbeatError("--cluster needs -o FOLDER for its results, and makes no report or maps.")
@@ -46,6 +49,8 @@ def detect(
     from offbeat.cli import deliver
     from offbeat.io.sources import table_files
 
+    for name in filter(None, [*data, output, report, maps]):
+        refuse_url(name)
     source, target = data[0] if len(data) == 1 else [*map(Path, data)], Path(output) if output else None
     deliver.check_outputs([report], [model_file, *map(Path, data)], target)
     deliver.check_maps(maps, *map(Path, data))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, Unpack
 
 import distributed
@@ -16,15 +16,16 @@ import polars as pl
 
 from offbeat import __version__, storage
 from offbeat.cluster import tasks
-from offbeat.cluster.partitions import Partition, located, partitions
+from offbeat.cluster.partitions import Partition, partitions
+from offbeat.cluster.stores import located, make_folder, names_in_folder, store_errors
 from offbeat.context import Progress, silent
 from offbeat.deciding import Rule
 from offbeat.detection import verdict
 from offbeat.errors import OffbeatError
 from offbeat.io.read import check_options
 from offbeat.io.sources import is_data
+from offbeat.io.stacking import common_types
 from offbeat.io.table import ReadOptions
-from offbeat.io.write import common_types
 from offbeat.model import Model
 
 DONE = "_SUCCESS"
@@ -67,11 +68,8 @@ def _prepare(output: str, parts: list[Partition], data: Sequence[str]) -> tuple[
     for own, path in [*((part.files, part.path) for part in parts), *map(located, data)]:
         if own == files and (f"{path}/".startswith(f"{folder}/") or f"{folder}/".startswith(f"{path}/")):
             raise OffbeatError(f"{output} and the input {path} overlap. Give the results a folder of their own.")
-    try:
-        files.makedirs(folder, exist_ok=True)
-        names = {PurePosixPath(path).name for path in files.ls(folder, detail=False)}
-    except OSError as error:
-        raise OffbeatError(f"Cannot use {output} as a folder for the results: {error.strerror or error}.") from error
+    with store_errors(f"use {output} as a folder for the results"):
+        names = names_in_folder(files, folder)
     if foreign := sorted(name for name in names if is_data((name,)) and not _OURS.fullmatch(name)):
         raise OffbeatError(f"{output} holds other files, such as {foreign[0]}. Give the results a folder of their own.")
     return files, folder, names
@@ -122,9 +120,13 @@ def detect_files(
     check_options(options)
     rule, content = Rule.of(model, false_alarm_rate, fdr), storage.to_bytes(model)
     urls = [str(url) for url in ([data] if isinstance(data, str | Path) else data)]
-    if not (parts := [part for url in urls for part in partitions(url)]):
+    found = [partitions(url, model, options) for url in urls]
+    parts = [part for own, _ in found for part in own]
+    passed_over = [notice for _, own in found for notice in own]
+    if not parts:
         raise OffbeatError(f"There are no rows in {urls[0]}.")
     files, folder, present = _prepare(str(output), parts, urls)
+    writing = partial(store_errors, f"write in {output}")
     shipment = f"offbeat-{uuid.uuid4().hex}"
     with _connected(cluster) as client, ExitStack() as stack:
         client.register_plugin(tasks.Shipment(content), name=shipment)
@@ -135,22 +137,31 @@ def detect_files(
         names = _names(parts, content, rule, options)
 
         def score(which: list[int], types: pl.Schema | None) -> list[str]:
-            if which and files.exists(f"{folder}/{DONE}"):
-                files.rm(f"{folder}/{DONE}")
+            with writing():
+                make_folder(files, folder)
+                if which and DONE in present:
+                    files.rm_file(f"{folder}/{DONE}")
+                    present.remove(DONE)
             jobs = [(shipment, parts[i], options, rule, files, f"{folder}/{names[i]}", types) for i in which]
             return [notice for notices in run("Scoring partitions", tasks.score, jobs) for notice in notices]
 
         notices = score([i for i, name in enumerate(names) if name not in present], None)
-        looks = run("Checking", tasks.look, [(files, f"{folder}/{name}") for name in names])
-        schemas, rows, alarms = zip(*looks, strict=True)
-        types = common_types(schemas)  # where one file's column of text held only numbers and another's did not
-        score([i for i, schema in enumerate(schemas) if schema != types], types)
+        types = None
+        while True:  # a partition whose values the common type would change gets text, and then so must the others
+            looks = run("Checking", tasks.look, [(files, f"{folder}/{name}") for name in names])
+            schemas, rows, alarms = zip(*looks, strict=True)
+            tried, types = types, common_types(schemas)
+            differing = [i for i, schema in enumerate(schemas) if schema != types]
+            if not differing or types == tried:
+                break
+            score(differing, types)
 
-    files.invalidate_cache()
-    for name in {PurePosixPath(path).name for path in files.ls(folder, detail=False)} - set(names):
-        if _OURS.fullmatch(name):
-            files.rm(f"{folder}/{name}")
-    files.touch(f"{folder}/{DONE}")
-    notices = [*list(dict.fromkeys(notices))[:12], *rule.notices(model.calibration, sum(alarms), sum(rows))]
+    with writing():
+        for name in names_in_folder(files, folder) - set(names):
+            if _OURS.fullmatch(name):
+                files.rm_file(f"{folder}/{name}")
+        files.touch(f"{folder}/{DONE}")
+    notices = [*passed_over, *list(dict.fromkeys(notices))[:12]]
+    notices += rule.notices(model.calibration, sum(alarms), sum(rows))
     summary = verdict(sum(alarms), sum(rows), "row", rule.describe(model.calibration), None)
     return Outcome(len(parts), len(present.intersection(names)), sum(rows), sum(alarms), summary, notices)
