@@ -81,6 +81,13 @@ def test_labels_may_be_typed_as_numbers(times, pattern, dtype):
     assert Clock.learn(rows, "t").read(rows)[0].tolist() == seconds(times)
 
 
+def test_excels_days_are_dates_under_a_name_that_says_so():
+    serials = (HOURS - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    rows = Table(pl.DataFrame({"date": serials.to_numpy(), "t": serials.to_numpy()}))
+    assert Clock.learn(rows, "date").read(rows)[0].tolist() == seconds(HOURS)
+    assert Clock.learn(rows, "t").form == "numbers"
+
+
 def test_october_may_lose_its_zero():
     rows = table([float(label) for label in labels(MONTHS, "%Y.%m")])
     assert Clock.learn(rows, "t").read(rows)[0].tolist() == seconds(MONTHS)

@@ -180,6 +180,20 @@ def test_codes_and_bands_stay_categories(name, cells):
     assert learnt(cells * 20, name)[0].type == "category"
 
 
+@pytest.mark.parametrize(
+    ("template", "stray", "description"),
+    [("{:.0f}", "5%", ""), ("{:.0f}", "3k", ""), ("{:.0f}s", "7x", "in s"), ("{:.0f}V", "3A", "in V")],
+)
+def test_one_stray_cell_does_not_set_a_columns_unit(template, stray, description):
+    column, _ = learnt([*spelt(template, n=300), stray])
+    assert (column.type, column.describe()) == ("number", description)
+
+
+def test_a_rare_letter_after_a_house_number_is_no_billion():
+    _, read = learnt([*spelt("{:.0f}", n=300), "12B", "7.5"])
+    assert read(["12B", "-1,200.5"]) == [UNREADABLE, -1200.5]
+
+
 def test_mixed_currencies_are_named():
     column, _ = learnt(spelt("USD {:.2f}") + spelt("EUR {:.2f}"))
     assert column.describe() == "amounts in different currencies (EUR, USD), which cannot be compared"

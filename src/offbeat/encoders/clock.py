@@ -14,12 +14,14 @@ from offbeat.encoders.measure_inference import learn_measure
 from offbeat.encoders.measures import SECONDS, Measure
 from offbeat.encoders.numbers import decimal_mark, read_numbers
 from offbeat.encoders.periods import DateStyle
+from offbeat.encoders.running import has_word
 from offbeat.encoders.text import spread, without_empties
 from offbeat.errors import OffbeatError
 from offbeat.io.memory import from_pandas
 from offbeat.io.table import Table
 from offbeat.storage import stored
 
+EXCEL_DAYS = 30_000, 55_000  # 1982 to 2050; a wider range would take more counts for dates
 YEARS_BACK = 70  # of the hundred years that two digits can mean, those up to the end of the training data
 
 
@@ -38,11 +40,6 @@ def _cells(table: Table, name: str) -> pl.Series:
     return plain_column(table, name)
 
 
-def _pass_a_day(cells: pl.Series) -> bool:
-    """Whether cells like 23:59:00 go on to 25:00:00, as the time since a start does."""
-    return cells.dtype == pl.String and cells.str.contains("^(24:[1-5]|2[5-9]:|[3-9][0-9]:)").sum() > 1
-
-
 def _duration_measure(cells: pl.Series) -> Measure | None:
     """Return the measure of a column of lengths of time, and None for any other."""
     if cells.dtype != pl.String:
@@ -57,7 +54,7 @@ def _duration_measure(cells: pl.Series) -> Measure | None:
 
 
 def _numbers_are_dates(cells: pl.Series, style: DateStyle) -> bool:
-    """Whether numbers are Unix times, or dates and periods without marks, such as 20150131 and 201501."""
+    """Whether numbers are Unix or Excel times, or dates and periods without marks, such as 20150131 and 201501."""
     numbers = read_numbers(cells, None)
     numbers = numbers[np.isfinite(numbers)]
     if not len(numbers):
@@ -68,6 +65,8 @@ def _numbers_are_dates(cells: pl.Series, style: DateStyle) -> bool:
     if dates.are_packed(numbers[:: max(1, len(numbers) // 500)]):
         return True
     low, high = np.quantile(numbers, [0.01, 0.99])
+    if EXCEL_DAYS[0] < low <= high < EXCEL_DAYS[1] and has_word(cells.name, "date datetime day when datum"):
+        return bool(high - low > len(numbers) / dates.DAY)  # they are read to the second
     return bool(9e8 < low <= high < 1.5 * low and np.isfinite(dates.from_numbers(np.array([low, high]))).all())
 
 
@@ -90,7 +89,7 @@ class Clock:
         if not isinstance(time, str):
             return cls(None, "rows")
         cells = _cells(table, time)
-        if dates.is_clock(cells) and not _pass_a_day(cells):
+        if dates.is_clock(cells) and not dates.pass_a_day(cells):
             return cls(cells.name, "times", style=dates.USUAL_STYLE)
         style = dates.learn_style(cells)
         if measure := _duration_measure(cells):

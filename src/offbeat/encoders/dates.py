@@ -62,6 +62,13 @@ def is_clock(column: pl.Series) -> bool:
     return bool(np.isfinite(values).sum() > 0.9 * (~np.isnan(values)).sum())
 
 
+def pass_a_day(column: pl.Series) -> bool:
+    """Whether cells such as 23:59:00 go on to 25:00:00, as lengths of time do. One may be mistyped."""
+    if column.dtype != pl.String:
+        return False
+    return bool(column.str.contains("^(24:[1-5][0-9]|(2[5-9]|[3-9][0-9]|[0-9]{3,}):[0-5][0-9])").sum() > 1)
+
+
 def _clock(column: pl.Series, style: DateStyle | None) -> Floats:
     text = folded(column)
     plain = text.str.replace(r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3").str.replace(r"^1899-12-3[01] ", "")
@@ -186,9 +193,9 @@ def learn_style(column: pl.Series) -> DateStyle:
     numbers = numbers[np.isfinite(numbers)]
     if len(numbers) and 1e9 < numbers[0] < 1e10 and are_packed(numbers):
         return DateStyle("hour")
-    if not (sample.str.len_chars() <= periods.LONGEST_LABEL).sum() > len(sample) / 2:
-        return USUAL_STYLE
-    if len(numbers) and np.median(numbers) > 1e6:
+    is_short = sample.str.len_chars() <= periods.LONGEST_LABEL
+    has_three_numbers = sample.str.contains("[0-9][^0-9]+[0-9]+[^0-9]+[0-9]")
+    if (is_short & ~has_three_numbers).sum() <= len(sample) / 2 or (len(numbers) and np.median(numbers) > 1e6):
         return USUAL_STYLE
     return periods.learn_style(_labels(column))
 
@@ -268,7 +275,9 @@ def read_timestamps(
             read = pl.Series(_read_spelt(folded(words), order, zone, style))
             spelt = column.filter(rest).replace_strict(words, read).to_numpy()
             rows = rest.to_numpy()
-            seconds[rows] = np.where(np.isinf(spelt) & np.isfinite(seconds[rows]), seconds[rows], spelt)
+            if numbered:  # a number that is no period may be another time
+                spelt = np.where(np.isinf(spelt) & np.isfinite(seconds[rows]), seconds[rows], spelt)
+            seconds[rows] = spelt
     return seconds
 
 

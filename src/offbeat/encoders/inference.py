@@ -63,22 +63,20 @@ def infer(cells: pl.Series, spelling: Spelling, wanted: str | None = None) -> Co
         return _timestamp(cells, spelling, wanted)
 
     spelt = is_text and sample.cast(pl.Float64, strict=False).has_nulls()
-    if spelt and not wanted and not sample.str.contains("[0-9]").any() and not _mostly_floats(sample):
-        return _category(cells, spelling, None)
-    if not wanted and _are_periods(cells, sample):
-        return UnscoredColumn(name, running.PERIOD)
-    if wanted or not spelt:
+    if wanted:
         return _number(cells, sample, spelling, wanted)
-    return _from_text(cells, sample, spelling)
-
-
-def _mostly_floats(sample: pl.Series) -> bool:
-    """Whether most cells are floats, which inf and nan are with no digit."""
-    return sample.cast(pl.Float64, strict=False).null_count() <= 0.2 * len(sample)
+    if _are_numbered_periods(sample):
+        return UnscoredColumn(name, running.PERIOD)
+    return _from_text(cells, sample, spelling) if spelt else _number(cells, sample, spelling, None)
 
 
 def _from_text(cells: pl.Series, sample: pl.Series, spelling: Spelling) -> Column:
-    """Return the type of a column whose cells have digits, and more than a plain number has."""
+    """Return the type of a column of text in which some cells are more than plain numbers."""
+    numbers = sample.cast(pl.Float64, strict=False).drop_nulls()
+    if numbers.is_empty() and not sample.str.contains("[0-9]").any():
+        return _category(cells, spelling, None)
+    if len(numbers) < len(sample) / 2 and _are_period_labels(sample):
+        return UnscoredColumn(cells.name, running.PERIOD)
     if _are_times_of_day(sample):
         return _time(cells, spelling, None)
     if _mostly_numbers(sample, spelling, learn_measure(sample, spelling.decimal)):
@@ -109,26 +107,29 @@ def _numbers_are_dates(known: Floats, name: str) -> bool:
     return bool(some[0] < 1e8) or not running.may_be_serials(dates.from_numbers(some, DateStyle("hour")), name)
 
 
-def _are_periods(cells: pl.Series, sample: pl.Series) -> bool:
-    """Whether a column holds labels such as Jan 2015, 2020-W02 or 201501. `sample` has no empty cells."""
-    if not (cells.dtype == pl.String or cells.dtype.is_numeric()):
+def _are_period_labels(sample: pl.Series) -> bool:
+    """Whether text cells are labels such as Jan 2015 or 2020-W02."""
+    if not may_be_labels(sample):
+        return False
+    return dates.period_share(sample, dates.learn_style(sample)) > 0.9 or are_short_labels(folded(sample))
+
+
+def _are_numbered_periods(sample: pl.Series) -> bool:
+    """Whether cells are numbers that stand for periods, such as 201501."""
+    if not (sample.dtype == pl.String or sample.dtype.is_numeric()):
         return False
     numbers = spread(sample, 50).cast(pl.Float64, strict=False).to_numpy()
-    if cells.dtype == pl.String and np.isnan(numbers).mean() > 0.2:
-        if not may_be_labels(sample):
-            return False
-        return dates.period_share(sample, dates.learn_style(sample)) > 0.9 or are_short_labels(folded(sample))
     numbers = numbers[np.isfinite(numbers)]
     if not len(numbers) or not dates.may_be_numbered_periods(numbers):
         return False
-    sample = without_empties(spread(sample, 500))
-    if not running.may_be_periods(cells.name, sample.n_unique()):
+    name, sample = sample.name, without_empties(spread(sample, 500))
+    if not running.may_be_periods(name, sample.n_unique()):
         return False
     style = dates.learn_style(sample)
     # Too many numbers would pass for weeks, for quarters or for 2015.1, so those need a name that says so.
     has_full_months = sample.str.contains(r"^([0-9]{6}(\.0)?|[0-9]{2}\.[0-9]{4}|[0-9]{4}\.[0-9]{2})$").all()
     is_clear = str(style.numbered).startswith("month") and has_full_months and np.ptp(numbers) > 0.5
-    return bool(is_clear or running.may_be_periods(cells.name, 0)) and dates.period_share(sample, style) > 0.98
+    return bool(is_clear or running.may_be_periods(name, 0)) and dates.period_share(sample, style) > 0.98
 
 
 def _are_times_of_day(sample: pl.Series) -> bool:
@@ -137,8 +138,7 @@ def _are_times_of_day(sample: pl.Series) -> bool:
         return False
     if sample.str.contains("[APap]\\.? ?[Mm]").any():
         return True
-    past_a_day = sample.str.contains("^(2[5-9]|[3-9][0-9]|[0-9]{3,}):").sum()
-    return past_a_day <= 1 and not running.has_word(sample.name, DURATION_NAMES)
+    return not (dates.pass_a_day(sample) or running.has_word(sample.name, DURATION_NAMES))
 
 
 def holds_numbers(cells: pl.Series) -> bool:

@@ -18,6 +18,7 @@ from offbeat.encoders.running import has_word
 #: let chance decide between 1000 and 1024 bytes; more would let bytes pass for billions.
 WIDER, SLACK = 1.15, 0.02
 LARGEST_CODE = 99  # seats and flats such as 12A stay below this, while sizes such as 512M soon pass it
+STRAY_SHARE = 0.02  # of cells: a form that is this rare says nothing about how its column is written
 MOST_SHOWN_UNITS = 8
 UNMARKED_SHARE = 0.3  # of cells: with more, Cr or DB marks one side; with fewer, it may be a unit that some omit
 
@@ -107,6 +108,9 @@ def _is_named_for(name: str, quantity: str) -> bool:
 
 def _are_codes(terms: list[Term], name: str) -> bool:
     """Whether letters beside whole numbers make labels, such as the seat 12A, the flat 3B or the ticket CR-104."""
+    forms = Counter((term.prefix, term.suffix) for term in terms)
+    if 2 * forms["", ""] < len(terms):
+        terms = [term for term in terms if forms[term.prefix, term.suffix] > STRAY_SHARE * len(terms)]
     if not terms or not all(term.digits.isdecimal() for term in terms):
         return False
     if any(re.fullmatch(r"[A-Za-z]+-|(?i:cr|dr|db)", term.prefix) for term in terms):
@@ -184,7 +188,12 @@ def _with_unit(measure: Measure, terms: list[Term], name: str) -> Measure:
 
     bare = sum(not term.affixes.unit for term in terms)
     counts_ones = units.counts_ones(quantities[0])
-    if 2 * bare > len(terms) and not counts_ones:  # nothing says what unit the bare numbers are in
+    mostly_bare = 2 * bare > len(terms)
+    if mostly_bare and not counts_ones:  # nothing says what unit the bare numbers are in, so none is converted
+        return replace(measure, quantities=[units.OTHER]) if measure.unit_conversion(unit) else measure
+    if mostly_bare and quantities[0] == units.SHARE:
+        return measure
+    if bare > (1 - STRAY_SHARE) * len(terms) and quantities[0] in measure.quantities:
         return measure
     shown = [one for one in seen if units.ratio(quantities[0], one, unit) and not one.endswith(".")] or [unit]
     if quantities[0] == units.TEMPERATURE:

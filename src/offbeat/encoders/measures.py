@@ -1,5 +1,6 @@
 """What a column of numbers measures, and how a cell in any of its units becomes a value in one."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -58,7 +59,7 @@ class Measure:
     def conversion(self, prefix: str, suffix: str) -> Conversion | None:
         """Return the conversion for digits between `prefix` and `suffix`, or None if they measure something else."""
         affixes = parse_affixes(prefix, suffix)
-        if affixes is None or ((prefix or suffix) and self == CODES):
+        if affixes is None or (self == CODES and re.search(r"[\w+]", prefix + suffix)):
             return None
         side, affixes = self.split_side(affixes)
         if affixes.mark or not self._takes_currency(affixes.currency):
