@@ -169,11 +169,10 @@ def _with_sides(measure: Measure, terms: list[Term], name: str) -> Measure:
     if not sides or (is_doubtful and (seen_units or not may_be_money)):
         return measure
 
-    only_credits_marked = sides == {CREDIT} and unmarked
-    may_be_decibels = sides == {DEBIT} and is_doubtful and not unmarked
-    return replace(
-        measure, credit=credit, debit=debit, negative_side=CREDIT if only_credits_marked or may_be_decibels else DEBIT
-    )
+    unmarked_are_debits = sides == {CREDIT} and unmarked > 0
+    may_be_decibels = sides == {DEBIT} and is_doubtful and not unmarked  # so they keep their sign
+    negative_side = CREDIT if unmarked_are_debits or may_be_decibels else DEBIT
+    return replace(measure, credit=credit, debit=debit, negative_side=negative_side)
 
 
 def _with_unit(measure: Measure, terms: list[Term], name: str) -> Measure:
@@ -212,7 +211,8 @@ def _likeliest_quantities(terms: list[Term], unit: str, name: str, *, spaced: bo
     quantities = named or _by_custom(quantities, terms, unit, spaced=spaced) or quantities
 
     seen = {term.affixes.unit for term in terms} - {""}
-    quantities.sort(key=lambda quantity: sum(quantity not in units.quantities_of(one) for one in seen))
+    miswritten = {quantity: sum(quantity not in units.quantities_of(one) for one in seen) for quantity in quantities}
+    quantities.sort(key=miswritten.__getitem__)
     if _counts_to_1024(terms):
         quantities.sort(key=lambda quantity: quantity.split("/")[0] not in (units.BINARY_SIZE, units.SHORT_SIZE))
     return quantities
@@ -233,9 +233,8 @@ def _best_fitting(terms: list[Term], unit: str, name: str, *, spaced: bool) -> l
             return True
         return quantity in as_written and (spaced or unit not in _MULTIPLIERS or units.counts_ones(quantity))
 
-    spreads = {
-        quantity: float(np.std(readings[quantity] or [0])) for quantity in [*filter(is_usual, fullest)] or fullest
-    }
+    usual = [quantity for quantity in fullest if is_usual(quantity)] or fullest
+    spreads = {quantity: float(np.std(readings[quantity] or [0])) for quantity in usual}
     widest = WIDER * min(spreads.values()) + SLACK
     return [quantity for quantity, spread in spreads.items() if spread <= widest]
 
@@ -246,11 +245,8 @@ def _by_custom(quantities: list[str], terms: list[Term], unit: str, *, spaced: b
         return [quantity for quantity in quantities if quantity == _SPACED_UNITS[unit]]
     if unit in ("B", "b") and any(term.size % 1 for term in terms if term.affixes.unit == unit):
         return [quantity for quantity in quantities if quantity == units.MAGNITUDE]  # bytes are whole
-    if (
-        units.SHORT_SIZE in quantities
-        and units.MAGNITUDE not in quantities
-        and not any(t.affixes.unit == "k" for t in terms)
-    ):
+    has_si_kilo = any(term.affixes.unit == "k" for term in terms)
+    if units.SHORT_SIZE in quantities and units.MAGNITUDE not in quantities and not has_si_kilo:
         return [quantity for quantity in quantities if quantity != units.SI_NUMBER]  # as du and Java write M and G
     if unit == "m" or units.counts_ones(quantities[0]):
         return quantities
