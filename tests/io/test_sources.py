@@ -81,6 +81,11 @@ def test_a_saved_index_can_be_the_time(name):
             assert model.score(data) == pytest.approx(models[0].score(frame))
 
 
+def test_an_index_does_not_stand_in_for_the_column_of_an_array():
+    model = offbeat.fit(FRAME[["fee"]].to_numpy(), "gaussian")
+    assert model.score(FRAME[["fee"]].set_index(INDEXES["times"])) == pytest.approx(model.score(FRAME[["fee"]]))
+
+
 def test_files_may_differ_in_having_an_index(fitted):
     FRAME[:100].to_parquet("1.parquet")
     FRAME[100:].set_index(INDEXES["plain"][100:]).to_parquet("2.parquet")
@@ -197,7 +202,7 @@ def test_lists_globs_and_words(logs):
     table = read_table("logs/*")
     assert (table.frame.height, "archive" in table.notices[0]) == (6, True)
     assert (read_table("logs/**").frame.height, read_table("logs/**").notices) == (8, [])
-    for words in (["logs", "cats", "dogs", "cats"], ["red", "~5", "?", ""]):
+    for words in (["logs", "shots", "logs"], ["red", "~5", "?", ""]):
         assert read_table(words).frame["column_1"].to_list() == words
 
 
@@ -222,6 +227,7 @@ def test_an_empty_or_lost_part_of_a_folder():
 def test_several_folders_of_pictures():
     for name in ("test/bad/0.png", "test/good/0.png", "test/good/1.png", "more/good/0.png", "more/0.png"):
         picture(name)
+    Path("test/licence.txt").touch()
     whole = read_table("test")
     for data in (["test/bad", "test/good"], "test/*", "test/*/", ["test/bad", "test/good/*.png"]):
         table = read_table(data)

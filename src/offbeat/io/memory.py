@@ -46,7 +46,7 @@ def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None
         table.frame = data if isinstance(data, pl.DataFrame) else data.collect()
     elif isinstance(data, Mapping):
         _read_columns(data, table)
-    elif (record := _as_record(data)) is not None:
+    elif not hasattr(data, "shape") and (record := _as_record(data)) is not None:
         _read_columns(record, table)
     elif is_list and _as_record(data[0]) is not None:
         _read_records(data, table)
@@ -70,16 +70,19 @@ def _read_pandas(data: Any, table: Table, expected: Collection[str]) -> None:
     table.named = list(data.columns) != list(range(data.shape[1]))
     names = distinct_names(map(str, data.columns))
     columns = {name: from_pandas(column) for name, (_, column) in zip(names, data.items(), strict=True)}
-
-    # A model that was fitted on a saved frame knows the index as columns, such as a series' time.
-    for level, name in enumerate(data.index.names):
-        is_time = name is None and data.index.dtype.kind == "M"
-        aliases = INDEX_NAMES if is_time and table.named else [name]
-        for alias in aliases:
-            if alias in expected and alias not in columns:
-                columns[alias] = from_pandas(data.index.get_level_values(level).to_series())
-                table.index_columns = [*table.index_columns, alias]
     table.frame = pl.DataFrame(columns)
+    _add_expected_levels(data.index, table, list(expected))
+
+
+def _add_expected_levels(index: Any, table: Table, expected: list[str]) -> None:
+    """A model that was fitted on a saved frame knows the levels of its index as columns, such as a series' time."""
+    found = table.match(expected)
+    for name in expected:
+        is_nameless_time = bool(found) and name in INDEX_NAMES and index.dtype.kind == "M" and index.name is None
+        if name not in found and (is_nameless_time or list(index.names).count(name) == 1):
+            level = index if is_nameless_time else index.get_level_values(name)
+            table.frame = table.frame.with_columns(from_pandas(level.to_series()).alias(name))
+            table.index_columns = [*table.index_columns, name]
 
 
 def _as_record(row: Any) -> Mapping[Any, Any] | None:

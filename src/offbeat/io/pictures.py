@@ -56,9 +56,13 @@ def read_paths(given: Sequence[Path], table: Table, *, lone: bool) -> None:
     the `lone` one that was named.
     """
     paths, folders, others, bare = list[Path](), list[str](), list[str](), list[str]()
+    has_folders = any(item.is_dir() for item in given)
     for item in given:
         if not item.exists():
             raise OffbeatError(f"Cannot read {item}: No such file or directory.")
+        if has_folders and not item.is_dir() and not is_picture(item):  # as if their parent had been named
+            others.append(item.name)
+            continue
         if not item.is_dir():
             paths.append(item)
             folders.append(item.parent.name)
@@ -73,14 +77,15 @@ def read_paths(given: Sequence[Path], table: Table, *, lone: bool) -> None:
         bare += [] if pictures else [str(item)]
     if not paths:
         advice = f" For a table, give the file itself; the folder has {listing(others, 3)}." if others else ""
-        raise OffbeatError(f"There are no PNG, JPEG, TIFF, BMP or WebP pictures in {table.source}.{advice}")
+        where = table.source if lone else listing(bare, 3)
+        raise OffbeatError(f"There are no PNG, JPEG, TIFF, BMP or WebP pictures in {where}.{advice}")
     if bare:
         table.notices.append(f"There are no pictures in the folder(s) {listing(bare, 3)}.")
     if others:
         table.notices.append(
             f"Passed over {len(others):,} file(s) that are not PNG, JPEG, TIFF, BMP or WebP: {listing(others, 3)}."
         )
-    if not lone and any(item.is_dir() for item in given):
+    if has_folders and not lone:
         with suppress(ValueError):  # paths on different drives, or both absolute and relative, stay whole
             table.root = os.path.commonpath([item.parent for item in given]) or os.curdir
     table.pictures = np.fromiter(paths, object)

@@ -101,7 +101,8 @@ def _of_glob(pattern: Path) -> Sources:
     matches -= searched
     folders = {match for match in matches if match.is_dir()}
     files = {match for match in matches if match.is_file() or not match.exists()}  # a broken link gets its error
-    has_tables = bool(files) and not any(map(is_picture, files))
+    are_pictures = any(map(is_picture, files)) or (not any(map(_is_table, files)) and any(map(_has_pictures, folders)))
+    has_tables = bool(files) and not are_pictures
     found, passed_over = Sources(), []
     for match in sorted(matches, key=in_natural_order):
         if match in files:
@@ -148,8 +149,10 @@ def _are_names(items: Sequence[Name]) -> bool:
         return True
     tried = words[:WORDS_TRIED]
     distinct = set(tried)
-    names = [word for word in distinct if _is_table(word) or is_picture(word) or _exists(word)]
-    return bool(names) if len(distinct) == len(tried) else 2 * len(names) > len(distinct)
+    files = {word for word in distinct if _is_table(word) or is_picture(word)}
+    if len(distinct) < len(tried):  # labels such as "good" may well be the names of folders too
+        return 2 * len(files) >= len(distinct)
+    return bool(files) or any(map(_exists, distinct))
 
 
 def names_in(data: Any) -> list[Name]:
@@ -177,7 +180,7 @@ def find(names: Sequence[Name]) -> Sources:
         return found
     folders = [path for path in found.paths if path.is_dir()]
     files = [path for path in found.paths if not path.is_dir() and not is_picture(path)]
-    pictures = (path for path in found.paths if is_picture(path) or (path in folders and _has_pictures(path)))
+    pictures = (path for path in found.paths if is_picture(path) or (path.is_dir() and _has_pictures(path)))
     picture = next(pictures, None) if files else None
     tables = [path for path in files if _is_table(path) or str(path) == "-"]
     if picture and tables:
