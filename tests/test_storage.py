@@ -3,6 +3,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from fixtures.add import NEW
 from samples import cloud
@@ -107,3 +108,11 @@ def test_foreign_and_missing_files(tmp_path):
     (tmp_path / "m").write_text("a,b\n1,2\n")
     with pytest.raises(offbeat.ModelFileError, match="not an Offbeat model"):
         offbeat.load(tmp_path / "m")
+
+
+def test_a_format_1_model_learns_which_fields_records_may_leave_out():
+    model = offbeat.load(FIXTURES / "format1" / "tables-auto.offbeat")
+    record = pl.read_csv(FIXTURES / "format1" / "new.csv").row(5, named=True)
+    without = {name: value for name, value in record.items() if name != "balance"}
+    assert model.schema.optional == ["balance"]
+    assert model.score([without]) == model.score([record | {"balance": None}])

@@ -15,6 +15,7 @@ from offbeat.deciding import Rule
 from offbeat.detection import Detection
 from offbeat.encoders import dates
 from offbeat.encoders.base import Cells
+from offbeat.encoders.clock import Clock
 from offbeat.encoders.columns import TimestampColumn, unclear_date
 from offbeat.encoders.schema import Schema
 from offbeat.encoders.series import SeriesSchema
@@ -36,13 +37,16 @@ def from_a_pipe(data: Data) -> bool:
 def _consistent(model: "Model", tables: Iterable[Table]) -> Iterator[Table]:
     """Hold each file to the order of day and month that any of its batches shows."""
     schema = model.schema
-    orders = {c.name: c.order for c in schema.columns if isinstance(c, TimestampColumn) and c.weekly}
+    dated: dict[str, TimestampColumn | Clock] = {
+        c.name: c for c in schema.columns if isinstance(c, TimestampColumn) and c.weekly
+    }
     if isinstance(schema, SeriesSchema) and schema.clock.form == "dates" and schema.clock.column:
-        orders[schema.clock.column] = schema.clock.order
+        dated[schema.clock.column] = schema.clock
+    orders = {name: column.order for name, column in dated.items()}
     guessed: dict[tuple[str, str], str] = {}
     for table in tables:
         for name, own in table.match([] if table.options.get("dates") else list(orders)).items():
-            shown, unclear = dates.date_order(table.frame[own], orders[name])
+            shown, unclear = dates.date_order(table.frame[own], orders[name], dated[name].style)
             if shown == orders[name] and unclear:
                 guessed[table.source, name] = unclear
             elif shown != orders[name]:

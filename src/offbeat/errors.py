@@ -21,7 +21,7 @@ EXTRAS = {  # what each is for people, and the modules that it brings
     "deep": ("PyTorch", ["torch"]),
     "vision": ("a pretrained network for photographs", ["torch", "transformers", "huggingface_hub"]),
     "serve": ("FastAPI and Uvicorn", ["fastapi", "prometheus_client", "starlette", "uvicorn"]),
-    "cluster": ("Dask", ["dask", "distributed", "fsspec", "pyarrow"]),
+    "cluster": ("Dask", ["dask", "distributed", "fsspec"]),
 }
 
 

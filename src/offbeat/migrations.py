@@ -23,10 +23,24 @@ def records(node: Tree, tag: str) -> Iterator[dict[str, Tree]]:
 
 
 def _from_format_1(model: Tree, arrays: Arrays) -> None:
-    """Format 2 lets a series have several group columns."""
+    """Format 2 lets a series have several group columns, and names the columns that records may leave out."""
     for schema in records(model, "schema.series"):
         group = schema.pop("group")
         schema["groups"] = [group] if group else []
+    for schema, limits in zip(records(model, "schema"), records(model, "limits"), strict=False):
+        schema["optional"] = _ever_empty_columns(schema["columns"], arrays[limits["ever_empty"]["array"]])
+
+
+def _ever_empty_columns(columns: list[Tree], ever_empty: Any) -> list[str]:
+    """The columns with a field that was empty in training. A timestamp has up to two fields."""
+    owners = []
+    for column in columns:
+        own = column["fields"]
+        if column["type"] == "column.timestamp":
+            owners += [own["name"]] * (own["daily"] + own["weekly"])
+        elif column["type"] != "column.unscored":
+            owners.append(own["name"])
+    return list(dict.fromkeys(name for name, is_empty in zip(owners, ever_empty, strict=False) if is_empty))
 
 
 #: The step at position n turns format n + 1 into format n + 2.

@@ -18,9 +18,11 @@ from offbeat.encoders.base import Cells
 from offbeat.encoders.columns import Field
 from offbeat.encoders.features import Features
 from offbeat.encoders.schema import Schema
+from offbeat.io.display import shortened
 from offbeat.scorer import Scorer
 
 MOST_NAMED = 3
+NAME_CHARACTERS = 300  # of a heading or category, which is copied for every row that is explained
 LONGEST_CELL = 60  # characters of a cell that a reason quotes
 MINOR = 0.1  # a field is not named if it explains less than this share of what the first one does
 SCHEMA = {
@@ -125,7 +127,7 @@ def cell_words(
 ) -> tuple[str | None, str | None, str | None, str]:
     """A cell's value, the expected one, its breach, and the sentence. `always` is a constant column's value."""
     name, own, other = (
-        " ".join(field.column.split()),
+        short_name(field),
         in_words(field, value, written),
         show_expected(field, usual, value),
     )
@@ -147,6 +149,11 @@ def cell_words(
             hope = {"category": _quote(other), "weekday": other}.get(field.kind, f"about {other}")
         sentence = f"{name} {'is empty' if own is None else shown} (expected {hope})"
     return own, other, Breach(kind).label if kind else None, sentence
+
+
+def short_name(field: Field) -> str:
+    """A column's name for a sentence: on one line, and cut if it is very long."""
+    return " ".join(shortened(field.column, NAME_CHARACTERS).split())
 
 
 def _quote(text: str) -> str:
@@ -197,7 +204,7 @@ def show_expected(field: Field, usual: float, value: float) -> str | None:
     if math.isnan(usual):
         return None
     if field.kind == "category":
-        return field.labels[int(usual)] if usual < len(field.labels) else None
+        return shortened(field.labels[int(usual)], NAME_CHARACTERS) if usual < len(field.labels) else None
     if field.kind != "number":
         return in_words(field, usual, None)
     gap = abs(value - usual)

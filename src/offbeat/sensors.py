@@ -12,8 +12,18 @@ from offbeat.context import Progress
 from offbeat.encoders.base import Cells
 from offbeat.encoders.series import SeriesSchema
 from offbeat.encoders.windows import OTHERS, Windows
+from offbeat.io.display import shortened
 from offbeat.kernels.neighbours import Index
-from offbeat.reasons import MOST_NAMED, SCHEMA, Grounds, cell_words, in_words, show_expected
+from offbeat.reasons import (
+    MOST_NAMED,
+    NAME_CHARACTERS,
+    SCHEMA,
+    Grounds,
+    cell_words,
+    in_words,
+    short_name,
+    show_expected,
+)
 
 MINOR = 0.3  # a sensor is not named if it has less than this share of the first one's part in the distance
 PREFERRED = 2.5  # the present value is named rather than a summary, unless that differs this much more
@@ -43,6 +53,7 @@ class SeriesExplainer(Grounds):
             progress("Finding reasons", part.start, len(rows))
             lines = [*self._breaches(cells, rows[part]), *self._differences(cells, inputs[rows[part]], rows[part])]
             names = ("row", "column", "contribution", "value", "expected", "breach", "text")
+            lines = [(row, column and shortened(column, NAME_CHARACTERS), *rest) for row, column, *rest in lines]
             frame = pl.DataFrame(lines, {name: SCHEMA[name] for name in names}, orient="row")
             frame = frame.unique(["row", "column"], keep="first", maintain_order=True).sort("row", maintain_order=True)
             frame = frame.with_columns(rank=pl.int_range(1, pl.len() + 1).over("row"), field=pl.lit(None, pl.Int64))
@@ -92,7 +103,7 @@ class SeriesExplainer(Grounds):
                 field = schema.fields[schema.sensors[j]]
                 how, value, hope, when = self._summary(own[i, j], expected[i, j], int(telling[i, j]))
                 shown, other = in_words(field, float(f"{value:.5g}"), None), show_expected(field, hope, value)
-                text = f"{' '.join(field.column.split())} {how}{shown or 'is empty'}{when} (expected about {other})"
+                text = f"{short_name(field)} {how}{shown or 'is empty'}{when} (expected about {other})"
                 lines.append((rows[i], field.column, ranked[i, place], shown, other, None, text))
             else:
                 assert windows.others

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import click
 import numpy as np
 import polars as pl
 import pytest
@@ -14,6 +15,7 @@ from samples import cloud
 
 import offbeat
 from offbeat.cli import deliver, terminal
+from offbeat.cli.commands import app
 from offbeat.encoders.timeline import LateRowError
 from offbeat.io.write import write_table
 
@@ -143,3 +145,9 @@ def test_a_long_cell_or_message_is_cut(capsys):
     assert len(said) <= terminal.LINE_CHARACTERS + 1
     assert said.endswith("x is wrong.\n")
     assert len(terminal.columns([("x" * 10**6, "last")])[0]) < terminal.CELL_CHARACTERS + 10
+
+
+def test_an_error_about_an_argument_has_no_escape_codes():
+    with pytest.raises(click.UsageError) as raised:
+        app(["info", "m.offbeat", STEERING], standalone_mode=False)
+    assert SPELT in raised.value.format_message()

@@ -211,3 +211,11 @@ def test_a_cell_repeated_all_over_an_open_document_is_refused(tmp_path):
     rows = f'<table:table-row table:number-rows-repeated="1000000">{cell}</table:table-row>'
     with pytest.raises(offbeat.OffbeatError, match="stray cell"):
         read_table(open_document(tmp_path / "a.ods", rows))
+
+
+@pytest.mark.parametrize(("learnt", "given"), [("hh:mm", "[h]:mm"), ("[h]:mm", "hh:mm")])
+def test_hours_under_a_day_score_alike_as_times_and_as_durations(tmp_path, learnt, given):
+    days = np.random.default_rng(0).uniform(0.3, 0.6, 200)
+    normal = workbook(tmp_path / "normal.xlsx", {"v": (learnt, days)})
+    model = offbeat.fit(normal, "gaussian")
+    assert model.score(workbook(tmp_path / "new.xlsx", {"v": (given, days)})) == pytest.approx(model.score(normal))

@@ -122,3 +122,13 @@ def test_long_names_and_control_characters_leave_a_small_page_with_sound_figures
     assert r"y\x1b[2J\x00\u202e" in page
     figures = [base64.b64decode(text) for text in re.findall(r'base64,([^"]+)"', page)]
     assert [ElementTree.fromstring(figure).tag.rpartition("}")[2] for figure in figures] == ["svg"] * 3
+
+
+@pytest.mark.parametrize("time", [None, "t"])
+def test_a_long_heading_is_not_copied_into_every_reason(time):
+    def rows(shift):
+        return cloud(400, 2).select((pl.col("x0") + shift).alias("w" * 100_000), "x1", t=np.arange(400))
+
+    found = offbeat.fit(rows(0), "gaussian", time=time).examine(rows(50))
+    assert found.flagged.mean() > 0.9
+    assert found.results["reason"].str.len_chars().max() < 1000

@@ -51,7 +51,7 @@ def demo(kind: str, report: Path | None) -> None:
 
 
 @app.command()
-@argument("data", metavar="NORMAL", type=PATH)
+@shared.data("data", "NORMAL")
 @shared.model_output(required=True)
 @shared.rate
 @shared.detector
@@ -59,17 +59,23 @@ def demo(kind: str, report: Path | None) -> None:
 @shared.labelling(required=False)
 @shared.series
 @shared.classes
-@option("--outliers", type=PATH, metavar="DATA", help="Known anomalies, of which a classifier learns to be unsure.")
+@option(
+    "--outliers",
+    type=PATH,
+    multiple=True,
+    metavar="DATA",
+    help="Known anomalies, of which a classifier learns to be unsure; repeatable.",
+)
 @option("--trim", default=0.0, metavar="SHARE", help="Drop this share of the rows, the most out of place.")
 @shared.reading
-def fit(data: Path, output: Path, **options: Any) -> None:
+def fit(data: tuple[Path, ...], output: Path, outliers: tuple[Path, ...], **options: Any) -> None:
     """Learn a model from normal rows or pictures."""
     from offbeat.calibration import percent
     from offbeat.cli import deliver, show
 
-    deliver.check_outputs([output], [data, *filter(None, [options["outliers"]])])
+    deliver.check_outputs([output], [*data, *outliers])
     with progress() as watch:
-        model = offbeat.fit(data, progress=watch, **options)
+        model = offbeat.fit(shared.source(data), outliers=shared.source(outliers), progress=watch, **options)
     model.save(output)
     show.out(f"Trained on {model.training_rows:,} {model.schema.describe()}.", *show.column_lines(model, most=100))
     note(model.notices)
@@ -80,7 +86,7 @@ def fit(data: Path, output: Path, **options: Any) -> None:
 
 
 @app.command()
-@argument("data", type=PATH)
+@shared.data("data", "DATA")
 @shared.results
 @shared.report
 @shared.maps
@@ -89,7 +95,7 @@ def fit(data: Path, output: Path, **options: Any) -> None:
 @shared.detector
 @shared.typing
 @shared.reading
-def scan(data: Path, output: Path | None, report: Path | None, maps: Path | None, **options: Any) -> None:
+def scan(data: tuple[Path, ...], output: Path | None, report: Path | None, maps: Path | None, **options: Any) -> None:
     """Rank the odd rows or pictures in data that may not be clean.
 
     No false-alarm rate is promised. Rows are flagged if their scores lie beyond a far fence or above a
@@ -97,10 +103,10 @@ def scan(data: Path, output: Path | None, report: Path | None, maps: Path | None
     """
     from offbeat.cli import deliver
 
-    deliver.check_outputs([report], [data], output)
-    deliver.check_maps(maps, data)
+    deliver.check_outputs([report], data, output)
+    deliver.check_maps(maps, *data)
     with progress() as watch:
-        found = offbeat.survey(data, progress=watch, **options)
+        found = offbeat.survey(shared.source(data), progress=watch, **options)
     deliver.results(found, output, report, maps)
 
 

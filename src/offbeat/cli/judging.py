@@ -15,7 +15,7 @@ from offbeat.cli.terminal import columns, note, progress, say
 
 @click.command()
 @shared.model_file
-@argument("labelled", type=PATH)
+@shared.data("labelled", "LABELLED")
 @shared.labelling(required=True)
 @shared.costs
 @shared.as_json
@@ -24,16 +24,16 @@ from offbeat.cli.terminal import columns, note, progress, say
 @option("--masks", type=PATH, metavar="DIR", help="Pictures that mark each anomaly's defects; adds pixel AUROC.")
 @shared.reading
 def evaluate(
-    model_file: Path, labelled: Path, as_json: bool, report: Path | None, maps: Path | None, **options: Any
+    model_file: Path, labelled: tuple[Path, ...], as_json: bool, report: Path | None, maps: Path | None, **options: Any
 ) -> None:
     """Measure a model on labelled rows."""
     from offbeat.cli import deliver, show
 
-    deliver.check_outputs([report], [model_file, labelled])
-    deliver.check_maps(maps, labelled, options["masks"])
+    deliver.check_outputs([report], [model_file, *labelled])
+    deliver.check_maps(maps, *labelled, options["masks"])
     model = offbeat.load(model_file)
     with progress() as watch:
-        evaluation = model.evaluate(labelled, progress=watch, **options)
+        evaluation = model.evaluate(shared.source(labelled), progress=watch, **options)
     deliver.page(evaluation, report)
     deliver.heat_maps(evaluation.detection, maps)
     show.out(
@@ -44,18 +44,18 @@ def evaluate(
 
 @click.command()
 @shared.model_file
-@argument("labelled", type=PATH)
+@shared.data("labelled", "LABELLED")
 @shared.model_output(required=True)
 @shared.labelling(required=True)
 @shared.costs
 @shared.reading
-def tune(model_file: Path, labelled: Path, output: Path, **options: Any) -> None:
+def tune(model_file: Path, labelled: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Move the threshold to the least cost on labelled rows, or the best F1."""
     from offbeat.cli import deliver, show
 
-    deliver.check_outputs([output], [model_file, labelled])
+    deliver.check_outputs([output], [model_file, *labelled])
     with progress() as watch:
-        model = offbeat.load(model_file).tune(labelled, progress=watch, **options)
+        model = offbeat.load(model_file).tune(shared.source(labelled), progress=watch, **options)
     model.save(output)
     show.out(*show.tuning_lines(model))
     note([*model.notices, "The threshold was chosen on these rows, so the figures after tuning are optimistic."])
@@ -64,19 +64,19 @@ def tune(model_file: Path, labelled: Path, output: Path, **options: Any) -> None
 
 @click.command()
 @shared.model_file
-@argument("recent_normal", type=PATH)
+@shared.data("recent_normal", "RECENT_NORMAL")
 @shared.model_output(required=True)
 @option("--false-alarm-rate", type=float, metavar="SHARE", help="By default the model's own.")
 @shared.reading
-def calibrate(model_file: Path, recent_normal: Path, output: Path, **options: Any) -> None:
+def calibrate(model_file: Path, recent_normal: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Reset p-values and threshold from recent normal rows, without refitting."""
     from offbeat.calibration import percent
     from offbeat.cli import deliver, show
 
-    deliver.check_outputs([output], [model_file, recent_normal])
+    deliver.check_outputs([output], [model_file, *recent_normal])
     old = offbeat.load(model_file)
     with progress() as watch:
-        model = old.calibrate(recent_normal, progress=watch, **options)
+        model = old.calibrate(shared.source(recent_normal), progress=watch, **options)
     model.save(output)
     show.out(
         f"Calibrated on {len(model.calibration.scores):,} {model.calibration.noun}s. The threshold moves from "

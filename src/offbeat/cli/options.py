@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 from click import option
 
+from offbeat.cli.terminal import printable
 from offbeat.errors import OffbeatError
 from offbeat.io.suffixes import check_model_name, check_report_name
 
@@ -41,6 +42,16 @@ def pairs(_: click.Context, parameter: click.Parameter, given: Iterable[str]) ->
 class Commands(click.Group):
     """Refuses an option of one value that is given twice, of which Click would keep only the last."""
 
+    def invoke(self, ctx: click.Context) -> Any:
+        """Run the command. Click's own errors quote arguments, which may be file names with escape codes."""
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            message = error.format_message()
+            if message == printable(message):
+                raise
+            raise click.UsageError(printable(message), error.ctx) from error
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -64,6 +75,16 @@ def _checked_by(check: Callable[[Path], None]) -> Callable[[click.Context, click
         return path
 
     return callback
+
+
+def data(name: str, metavar: str) -> Callable[[F], F]:
+    """The argument that takes one or more files, folders or globs."""
+    return click.argument(name, metavar=f"{metavar}...", type=PATH, nargs=-1, required=True)
+
+
+def source(paths: tuple[Path, ...]) -> Path | list[Path] | None:
+    """Return what the library takes for those paths."""
+    return paths[0] if len(paths) == 1 else list(paths) or None
 
 
 model_file = click.argument("model_file", metavar="MODEL", type=PATH)

@@ -102,6 +102,9 @@ def read_clock(column: pl.Series, style: DateStyle | None = USUAL_STYLE) -> Floa
     """Seconds since midnight: NaN where empty, `UNREADABLE` where not a time."""
     if column.dtype == pl.Time:
         return (column.cast(pl.Int64) / 1e9).to_numpy()
+    if column.dtype == pl.Duration:  # a workbook's times of day may have the format of durations
+        seconds = (column.dt.total_microseconds() / 1e6).to_numpy()
+        return np.where((seconds < 0) | (seconds >= DAY), UNREADABLE, seconds)
     return _clock(column, style)
 
 

@@ -139,6 +139,8 @@ def read_numbers(column: pl.Series, mark: str | None, unit: str | Measure = "", 
     `mark` is the decimal mark. If `unit` is a `Measure`, cells are converted by it. If it is text, as in models of
     format 1, it is the one currency sign or unit that cells may carry, in lower case, and nothing is converted.
     """
+    if column.dtype == pl.Time:  # as a workbook may give durations that are all under a day
+        column = column.cast(pl.Int64).cast(pl.Duration("ns"))
     if column.dtype == pl.Duration:
         second = unit.unit_conversion("s") if isinstance(unit, Measure) else None
         column = column.dt.total_microseconds() / float(10**6 / second.scale if second else 10**6)

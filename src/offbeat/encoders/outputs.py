@@ -46,6 +46,7 @@ class OutputSchema:
         if table.pictures is None:
             wanted = [table.column(str(name)) for name in getattr(classifier, "feature_names_in_", []) if table.named]
             unused = [*ignore, *(name for name in table.frame.columns if wanted and name not in wanted)]
+            unused += [] if wanted else [name for name in table.index_columns if name not in types]
             unused += _not_outputs(table, unused) if classifier is None else []
             typed = classifier is not None and table.separator is None  # then text is meant as text
             text = [

@@ -217,4 +217,5 @@ def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
         return False
     if all(cell[0] in "[(" for cell in cells):
         return True
-    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in cells) >= len(cells) > 1
+    alone = len(cells) == 1 and len(row) > 1  # one unit, with no value in any other column
+    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in cells) >= len(cells) > (0 if alone else 1)

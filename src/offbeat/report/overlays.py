@@ -76,10 +76,8 @@ def save_maps(found: Detection, folder: str | PathLike[str], progress: Progress 
         folder, *{item for item in items if isinstance(item, Path)}, *filter(Path.is_dir, [Path(found.table.source)])
     )
     names = [Path(found.table.name(row)) for row in range(len(items))]
-    names = [
-        Path(name.name) if name.is_absolute() or ".." in name.parts or not Path(found.table.source).is_dir() else name
-        for name in names
-    ]
+    in_folders = found.table.root is not None or Path(found.table.source).is_dir()
+    names = [Path(name.name) if name.is_absolute() or ".." in name.parts or not in_folders else name for name in names]
     counts, written = Counter(str(name.with_suffix("")).lower() for name in names), []
     for row, (name, heat) in enumerate(zip(names, heats, strict=True)):
         progress("Writing maps", row, len(names))
