@@ -120,8 +120,11 @@ def test_what_is_passed_over_is_named(client, model, tmp_path):
     assert outcome.notices[0].startswith("Passed over 1 item(s)")
     assert "rows.xlsx" in outcome.notices[0]
     assert outcome.notices[1].startswith("Passed over 5 empty file(s)")
-    (data / "1 more").mkdir()
+    (data / "1 more").symlink_to(tmp_path, target_is_directory=True)
     assert "1 more" in cluster.detect_files(model, data / "1*", tmp_path / "out", client).notices[0]
+    (data / "broken.csv").symlink_to("absent")
+    with pytest.raises(offbeat.OffbeatError, match=r"broken\.csv: No such file"):
+        cluster.detect_files(model, data, tmp_path / "out", client)
 
 
 def test_a_single_line_without_a_header_is_a_row(client, tmp_path):

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
+import polars as pl
 
 from offbeat.context import Progress, silent
 from offbeat.deciding import Rule
-from offbeat.detection import Detection, Frame
+from offbeat.detection import Detection, Frame, sentences
 from offbeat.encoders.base import Cells
 from offbeat.encoders.groups import group_keys
 from offbeat.encoders.series import SeriesSchema
@@ -18,6 +19,8 @@ from offbeat.io.table import ReadOptions, Table
 
 if TYPE_CHECKING:
     from offbeat.model import Model
+
+SLICE_ROWS = 20_000  # explained at once by `results`; fewer take less memory, and more calls
 
 
 @dataclass
@@ -53,14 +56,27 @@ class Stream:
             return {""}
         return set(group_keys(table, schema.groups).unique().to_list())
 
-    def judge(self, cells: Cells, progress: Progress = silent) -> Detection:
-        """Score and explain rows that `read` took in. This neither uses nor changes the history."""
-        scored = self.model.assess(cells, progress)
-        return self.model.detection(cells, scored, self.rule, progress=progress)
+    def results(self, cells: Cells) -> pl.DataFrame:
+        """Return `Detection.results` for rows that `read` took in. This neither uses nor changes the history.
+
+        Many rows are explained a slice at a time, since all their reasons as data would take ten times the memory.
+        """
+        model = self.model
+        scored = model.assess(cells)
+        if len(scored.scores) <= SLICE_ROWS:
+            return model.detection(cells, scored, self.rule).results
+        found = model.detection(cells, scored, self.rule, explained=np.empty(0, np.int64))
+        reasons = []
+        for start in range(0, len(scored.scores), SLICE_ROWS):
+            flagged = found.flagged[start : start + SLICE_ROWS]
+            explanation = model.explainer.explain(cells, start + np.flatnonzero(flagged), scored.details, silent)
+            reasons.append(sentences(explanation.with_columns(pl.col("row") - start), len(flagged)))
+        return found.results.with_columns(reason=pl.concat(reasons))
 
     def examine(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Detection:
         """`Model.examine` on the next rows."""
-        return self.judge(self.read(data, **options), progress)
+        cells, model = self.read(data, **options), self.model
+        return model.detection(cells, model.assess(cells, progress), self.rule, progress=progress)
 
     def detect(self, data: Data, **options: Unpack[ReadOptions]) -> Frame:
         """`Model.detect` on the next rows."""

@@ -12,9 +12,10 @@ import pytest
 from fastapi import FastAPI, WebSocket
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import payments
+from samples import labelled, payments
 
 import offbeat
+from offbeat import stream as streams
 from offbeat.serve import create_app, history, lanes
 from offbeat.serve.bodies import Bodies
 from offbeat.stream import Stream
@@ -78,7 +79,7 @@ def is_large(cells):
 
 @pytest.mark.parametrize("headers", [CSV, JSON], ids=["csv", "json"])
 def test_large_requests_hold_up_no_small_one(model, monkeypatch, headers):
-    gate, large, usual = Gate(monkeypatch, Stream, "judge", is_large), payments(1500, 2), sys.getswitchinterval()
+    gate, large, usual = Gate(monkeypatch, Stream, "results", is_large), payments(1500, 2), sys.getswitchinterval()
 
     async def main():
         async with connected(create_app(model)) as client:
@@ -99,7 +100,7 @@ def test_bodies_past_the_budget_wait_unread_and_too_many_are_refused(model, monk
     body = payments(1500, 2).write_json().encode()
     monkeypatch.setattr(lanes, "BUDGET", len(body))
     monkeypatch.setattr(lanes, "MOST_WAITING", 6)
-    gate, read_whole = Gate(monkeypatch, Stream, "judge", is_large), []
+    gate, read_whole = Gate(monkeypatch, Stream, "results", is_large), []
 
     async def parts():
         for start in range(0, len(body), 10_000):
@@ -128,7 +129,7 @@ def test_each_machine_keeps_its_order_and_others_overtake(series, monkeypatch, s
     gated = {
         "parse": (Bodies, "of_csv", lambda body: len(body) > 1000),
         "history": (Stream, "read", lambda table: table.frame.height > 1000),
-        "score": (Stream, "judge", is_large),
+        "score": (Stream, "results", is_large),
     }
     gate = Gate(monkeypatch, *gated[stage])
 
@@ -260,3 +261,12 @@ def test_a_record_without_an_optional_field_scores_the_same_alone_and_in_company
     assert_same(asyncio.run(answer([lacking])), expected[:1])
     assert_same(asyncio.run(answer([lacking, full])), expected)
     assert '"flow"' in asyncio.run(answer([{"t": 400, "tip": 5.0}]))["detail"]
+
+
+def test_reasons_found_a_slice_at_a_time_are_those_of_the_whole(model, series, monkeypatch):
+    monkeypatch.setattr(streams, "SLICE_ROWS", 30)
+    spikes = readings("a", 300, 200).with_columns(pl.col("flow") + 90 * (pl.col("t") % 70 == 0))
+    for own, rows in ((model, labelled(200)), (series, spikes)):
+        stream, expected = own.stream(), own.detect(rows)
+        assert expected["is_anomaly"][30:].any()
+        assert stream.results(stream.read(rows)).equals(expected)

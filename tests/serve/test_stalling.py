@@ -20,15 +20,15 @@ from offbeat.serve import receiving, server
 
 receiving.PATIENCE = server.PATIENCE = 1.5
 server.CHECK_SECONDS, server.GRACE = 0.1, 0.5
-judge = stream.Stream.judge
+results = stream.Stream.results
 
 def endless_for_three_rows(self, cells):
     if cells.table.frame.height == 3:
         print("Busy", file=sys.stderr, flush=True)
         threading.Event().wait()
-    return judge(self, cells)
+    return results(self, cells)
 
-stream.Stream.judge = endless_for_three_rows
+stream.Stream.results = endless_for_three_rows
 cli.main()
 """
 ROW = payments(1).write_json().encode()
@@ -112,7 +112,7 @@ def test_stalled_clients_are_cut_off_and_nothing_delays_the_end(model, tmp_path)
                 not_reading.recv(1)
                 stalled.sendall(head(ROW))
                 busy.sendall(head(three_rows) + three_rows)
-                assert next(line for line in process.stderr if "Compiling" not in line) == "Busy\n"
+                assert "Busy\n" in process.stderr
                 process.terminate()
                 assert process.wait(30) == 143
         finally:

@@ -36,18 +36,21 @@ class Listing:
             if glob.has_magic(root):
                 found._add_matches(root)
             return found
-        if entry["type"] == "directory" or (not entry["size"] and files.isdir(root)):
+        if entry["type"] == "directory" or (not _is_table(root) and files.isdir(root)):
             found._add_folder(root)
         else:
             found.sizes[root] = entry["size"]
         return found
+
+    def _is_folder(self, entry: dict[str, Any]) -> bool:
+        return bool(self.files.isdir(entry["name"]) if entry.get("islink") else entry["type"] == "directory")
 
     def _add_folder(self, folder: str) -> None:
         for path, entry in self.files.find(folder, detail=True).items():
             is_marker = path.rstrip("/") == folder or path.endswith("/")  # by which a store shows an empty folder
             if is_marker or not is_data(PurePosixPath(path[len(folder) :]).parts):
                 continue
-            if _is_table(path) and entry["type"] != "directory":
+            if _is_table(path) and not self._is_folder(entry):
                 self.sizes[path] = entry["size"]
             else:
                 self.others.append(path)
@@ -61,7 +64,7 @@ class Listing:
             is_note = not _is_table(path) and not is_data((PurePosixPath(path).name,))
             if is_note or path in searched or path.endswith("/"):
                 continue
-            if entry["type"] != "directory":
+            if not self._is_folder(entry):
                 self.sizes[path] = entry["size"]
             elif not pattern.endswith("**"):  # which matches all that is in the folder too
                 folders.append(path)

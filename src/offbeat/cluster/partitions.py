@@ -94,13 +94,14 @@ def partitions(url: str, model: Model, options: ReadOptions) -> tuple[list[Parti
     files, root = located(url)
     with store_errors(f"read {url}"):
         found = Listing.of(files, root)
-        stamps = {path: str(files.ukey(path)) for path in found.sizes}
     if not found.sizes:
         raise OffbeatError(f"There is no Parquet or CSV file at {url}.")
     parts: list[Partition] = []
     empty = []
     for path in sorted(found.sizes, key=in_natural_order):
-        whole = Partition(files, path, found.sizes[path], stamps[path])
+        with store_errors(f"read {full_name(files, path)}"):
+            stamp = str(files.ukey(path))
+        whole = Partition(files, path, found.sizes[path], stamp)
         if whole.size == 0:
             own = []
         elif path.lower().endswith(PARQUET):

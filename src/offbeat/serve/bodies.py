@@ -33,6 +33,7 @@ class Bodies:
 
     def __init__(self, model: Model) -> None:
         self.names, self.columns = model.schema.names, {column.name: column for column in model.schema.columns}
+        self._name_set = set(self.names)
         folded = {fold(name) for name in self.names}
         roots = folded | {name[: dot.start()] for name in folded for dot in re.finditer(r"\.", name)}
         self._wanted = lru_cache(1024)(lambda key: fold(key) in roots)
@@ -46,8 +47,10 @@ class Bodies:
                 one = dict(zip(self.names, one, strict=True))
             if not isinstance(one, dict):
                 raise OffbeatError(f'Record {number} must be an object like {{"{self.names[0]}": value}}.')
-            records.append({key: cell for key, cell in one.items() if len(key) < self._longest and self._wanted(key)})
-            if not records[-1]:
+            if not one.keys() <= self._name_set:
+                one = {key: cell for key, cell in one.items() if len(key) < self._longest and self._wanted(key)}
+            records.append(one)
+            if not one:
                 raise OffbeatError(
                     f'Record {number} has none of the fields that the model scores, such as "{self.names[0]}".'
                 )
@@ -57,7 +60,7 @@ class Bodies:
 
     def likeness(self, records: list[Record]) -> Hashable | None:
         """Equal for requests whose rows can share a table; None if other rows might change how these are read."""
-        if len(records) != 1 or records[0].keys() != set(self.names):
+        if len(records) != 1 or records[0].keys() != self._name_set:
             return None
         kinds = []
         for name in self.names:

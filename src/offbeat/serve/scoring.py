@@ -49,7 +49,7 @@ class Scoring:
         self._worker: asyncio.Task[None] | None = None
 
     def _results(self, cells: Cells) -> pl.DataFrame:
-        results = self._stream.judge(cells).results
+        results = self._stream.results(cells)
         if cells.table.pictures is not None and cells.problems:
             raise OffbeatError(f"The picture is unreadable: {cells.problems[0]}.")
         return results
