@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import polars as pl
+import pytest
 from samples import cloud, discs, scratched, write_pictures
 
 import offbeat
@@ -41,3 +42,9 @@ def test_an_index_in_parquet_is_no_class(tmp_path):
     logits = cloud(200, 3).to_pandas().set_index(np.random.default_rng(0).random(200))
     logits.to_parquet(tmp_path / "logits.parquet")
     assert offbeat.fit(tmp_path / "logits.parquet", "logits").classes == ["x0", "x1", "x2"]
+
+
+@pytest.mark.parametrize("line", ["fit s3://bucket/a.csv -o m", "fit a.csv -o s3://bucket/m", "scan gs://bucket/a.csv"])
+def test_a_url_gets_advice(line):
+    with pytest.raises(offbeat.OffbeatError, match="is a URL"):
+        run(line)

@@ -10,12 +10,14 @@ from typing import BinaryIO
 from offbeat.errors import OffbeatError
 from offbeat.io.pictures import is_picture
 from offbeat.io.sources import PARQUET, expand
+from offbeat.io.urls import refuse_url
 
 MOST_LINKS = 40  # symbolic links followed in a row, as Linux does
 
 
 def check_target(target: Path, *inputs: Path) -> None:
     """Refuse, before any work is done, an output that is one of the inputs or cannot be made."""
+    refuse_url(target)
     if target.is_dir():
         raise OffbeatError(f"Cannot write {target}: it is a folder. Give a file name.")
     if not target.parent.is_dir():

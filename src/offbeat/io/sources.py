@@ -16,6 +16,7 @@ import polars as pl
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.pictures import CLUTTER, is_picture
 from offbeat.io.table import Table
+from offbeat.io.urls import refuse_url
 
 PARQUET = (".parquet", ".pq")
 JSON = (".jsonl", ".ndjson", ".json")
@@ -121,6 +122,7 @@ def _of_glob(pattern: Path) -> Sources:
 
 
 def _of_name(name: Name) -> Sources:
+    refuse_url(name)
     path = _path(name)
     if os.fspath(name) and path.is_dir():
         return _of_folder(path)

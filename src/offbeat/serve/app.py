@@ -10,6 +10,8 @@ from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
 from offbeat import __version__
+from offbeat.errors import OffbeatError
+from offbeat.forking import claim_polars
 from offbeat.model import Model
 from offbeat.serve.answers import MEDIA_TYPE, Answer
 from offbeat.serve.description import operation
@@ -25,6 +27,10 @@ _BAD_REQUESTS = (ValueError, RecursionError, ClientDisconnect, pl.exceptions.Pol
 
 
 async def _answer(scoring: Scoring, content_type: str, body: bytes) -> Answer:
+    try:
+        claim_polars()
+    except OffbeatError as error:  # the server forked its workers too late
+        raise RefusalError(500, str(error)) from error
     bodies = scoring.bodies
     media = content_type.partition(";")[0].strip().lower()
     if not bodies.names:
