@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 from email.utils import format_datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,10 +13,11 @@ from hypothesis import strategies as st
 import offbeat
 from offbeat.encoders import running
 from offbeat.encoders.clock import Clock
-from offbeat.encoders.columns import Spelling
+from offbeat.encoders.columns import Spelling, TimestampColumn
 from offbeat.encoders.dates import read_clock, read_timestamps
 from offbeat.encoders.inference import infer
 from offbeat.io.table import Table
+from offbeat.validation import InconsistentError
 
 MONTHS = pd.date_range("2015-01-01", periods=40, freq="MS")
 QUARTERS = pd.date_range("1995-01-01", periods=40, freq="QS")
@@ -69,9 +71,73 @@ def test_labels_tell_the_time_of_a_series(times, pattern):
 
 
 @pytest.mark.parametrize(("times", "pattern"), PERIODS, ids=lambda one: one if isinstance(one, str) else "")
-def test_periods_are_not_scored_in_a_table(times, pattern):
-    rows = table(np.random.default_rng(0).choice(labels(times, pattern), 200))
-    assert infer(rows.frame["t"], Spelling(rows, None)).describe() == running.PERIOD
+def test_a_table_scores_no_period_apart_from_another(times, pattern):
+    cells = labels(times, pattern)
+    rows = table(np.random.default_rng(0).choice(cells[:-3], 600))
+    column = infer(rows.frame["t"], Spelling(rows, None))
+    if column.describe() != running.PERIOD:
+        assert column.read(pl.Series([*cells, "garbage"]), None)[0].tolist() == [0] * len(cells) + [1]
+
+
+@pytest.mark.parametrize(
+    ("codes", "further"),
+    [
+        (["Q1-01", "Q2-02", "Q3-01", "Q4-03"], "Q1-04"), (["MAR25", "JUN25", "SEP25", "DEC25"], "MAR26"),
+        (["21MAR25", "20JUN25"], "19SEP25"), (["FY20", "FY21"], "FY22"),
+    ],
+)  # fmt: skip
+def test_a_few_codes_like_periods_are_a_category(codes, further, tmp_path):
+    rng = np.random.default_rng(0)
+    which = rng.integers(len(codes), size=300)
+    offbeat.fit({"code": np.array(codes)[which], "x": rng.normal(which, 0.02)}, "knn").save(tmp_path / "m.offbeat")
+    usual = int(np.bincount(which).argmax())
+    new = {"code": [codes[0], codes[1], "garbage", further], "x": [0, 0, 0, usual]}
+    assert offbeat.load(tmp_path / "m.offbeat").detect(new)["is_anomaly"].to_list() == [False, True, True, False]
+
+
+@pytest.mark.parametrize(("name", "count"), [("x", 24), ("month", 4)])
+def test_new_months_after_a_shuffled_table_are_no_alarm(name, count):
+    rng = np.random.default_rng(0)
+    months, which = np.array(labels(MONTHS, "%b %Y")), rng.integers(count, size=900)
+    model = offbeat.fit({name: months[which], "sales": rng.normal(which % 12, 0.1)}, "knn")
+    new = {name: [months[count], "Jan-19", "2019-02-01", "2019-03", "garbage"], "sales": [0, 1, 2, 3, 3]}
+    assert model.detect(new)["is_anomaly"].to_list() == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Int64, pl.Float64])
+@pytest.mark.parametrize(
+    ("times", "pattern"),
+    [(DAYS, "%d%m%Y"), (DAYS, "%m%d%Y"), (DAYS, "%d%m%y"), (DAYS, "%m%d%y"), (HOURS, "%d%m%Y%H%M")],
+    ids=lambda one: one if isinstance(one, str) else "",
+)
+def test_dates_without_marks_may_have_the_year_last(times, pattern, dtype):
+    cells = pl.Series(labels(times, pattern)).cast(dtype)
+    clock = Clock.learn(table(cells), "t")
+    assert clock.read(table(cells))[0].tolist() == seconds(times)
+    assert clock.read(table(cells[15:16]))[0].tolist() == seconds(times[15:16])
+    assert clock.read(table(["2020-03-25"]))[0].tolist() == seconds([datetime(2020, 3, 25)])
+
+
+def test_dates_without_marks_follow_the_option_or_ask_for_it():
+    cells = pl.DataFrame({"t": labels(MONTHS, "%d%m%Y")})
+    with pytest.raises(offbeat.OffbeatError, match="day or the month first"):
+        Clock.learn(Table(cells), "t")
+    rows = Table(cells, options={"dates": "day-first"})
+    assert Clock.learn(rows, "t").read(rows)[0].tolist() == seconds(MONTHS)
+
+
+@pytest.mark.parametrize("cells", [range(1012000, 1012090), range(110100, 113100, 7), labels(DAYS, "%y%m%d")])
+def test_numbers_in_order_are_not_taken_for_dates_with_the_year_last(cells):
+    assert Clock.learn(table(list(cells)), "t").form == "numbers"
+
+
+@pytest.mark.parametrize("stored", [partial(Clock, "t", "dates"), partial(TimestampColumn, "t", True, True)])
+def test_a_stored_zone_must_exist(stored):
+    for zone in (None, "UTC", "Europe/Berlin", "+01:00"):
+        stored(zone=zone).validate()
+    for zone in ("Mars/Olympus", "", "*", "../x", "+99:00"):
+        with pytest.raises(InconsistentError, match="the time zone"):
+            stored(zone=zone).validate()
 
 
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64])

@@ -173,7 +173,11 @@ def test_three_decimals_in_one_unit_beside_none_in_another_are_not_thousands():
         ("x", ["12", "12a", "12b", "7b"]), ("x", ["2", "2B", "104B"]), ("x", ["CR2032", "CR2025", "DB9"]),
         ("x", ["PHP-7", "PHP-8"]), ("x", ["1 month", "1 year", "2 years", "3 years", "4 years", "never"]),
         ("x", ["3 kg", "4 s", "5 V"]), ("x", ["720p", "1080p", "4K"]), ("x", ["70:30", "50:50", "60:40"]),
-        ("children", ["0", "1", "2", "3+"]),
+        ("children", ["0", "1", "2", "3+"]), ("engine", ["1.6L", "2.0L", "3.0L", "1.4T", "2.0T"]),
+        ("plan", ["401k", "403b", "457b"]), ("size", ["2T", "3T", "12M", "24M"]), ("size", ["32B", "34B", "34G"]),
+        ("size", ["7.5M", "8M", "8.5B"]), ("x", ["320d", "520d", "300h", "450h"]), ("x", ["1099K", "1099B", "1040"]),
+        ("x", ["eth0", "eth1"]), ("room", ["RM101", "RM205"]), ("x", ["COP27", "COP28"]), ("x", ["DB2.1", "DB3.2"]),
+        ("x", ["'98", "'99", "'00"]), ("x", ["'0123", "'4567"]),
     ],
 )  # fmt: skip
 def test_codes_and_bands_stay_categories(name, cells):
@@ -254,3 +258,50 @@ def test_mixed_units_score_as_the_clean_table_does():
     cells = [f"{value} ms" if value < 1000 else f"{value / 1000:.3f} s" for value in milliseconds]
     clean, mixed = offbeat.fit({"x": milliseconds[:200]}, "gaussian"), offbeat.fit({"x": cells[:200]}, "gaussian")
     assert mixed.score({"x": cells[200:]}) == pytest.approx(clean.score({"x": milliseconds[200:]}))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("x", ["1 GB", "2 GB", "500 MB", "1 GB"], [1, 2, 0.5, 1]), ("x", ["1m", "5m", "1h"], [1, 5, 60]),
+        ("salary", ["10k", "20k", "1M"], [1e4, 2e4, 1e6]), ("price", ["RM10", "RM25"], [10, 25]),
+    ],
+)  # fmt: skip
+def test_a_fixed_set_that_is_plainly_one_quantity_is_numbers(name, cells, values):
+    assert learnt(cells * 20, name)[1](cells) == values
+
+
+def test_a_rare_letter_does_not_make_litres_a_multiplier():
+    _, read = learnt(["1.6L", "2.0L", "3.0L"] * 30 + ["2.0T"] * 9)
+    assert read(["2.0L", "99.0L"]) == [2, 99]
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare", "absurd"),
+    [
+        ("{:,.2f}", "{:,.2f} OD", ["999,999.00 OD", "-999,999.00 OD", "OD 999,999", "999,999.00 overdrawn"]),
+        ("${:,.2f}", "€{:,.2f}", ["€9,999,999.00", "£9,999,999.00", "€1.5bn", "(€99,999)"]),
+        ("${:,.2f}", "¥{:.0f}00", ["¥99,999,999"]),
+        ("{:.0f} ms", "{:.0f} ticks", ["999999 ticks"]),
+    ],
+)
+def test_an_absurd_amount_is_flagged_in_a_spelling_that_training_could_not_read(usual, rare, absurd, tmp_path):
+    amounts = np.random.default_rng(0).normal(1500, 300, 400)
+    cells = [(usual if row % 20 else rare).format(amount) for row, amount in enumerate(amounts)]
+    offbeat.fit({"amount": cells, "x": np.sin(amounts)}, "gaussian").save(tmp_path / "m.offbeat")
+    new = {"amount": [rare.format(1600), *absurd], "x": np.zeros(1 + len(absurd))}
+    flagged = offbeat.load(tmp_path / "m.offbeat").detect(new)["is_anomaly"]
+    assert flagged.to_list() == [False] + [True] * len(absurd)
+
+
+@pytest.mark.parametrize(
+    ("training", "cells", "values"),
+    [
+        (spelt("{:.0f} ms"), ["'-68 ms", "'-1m30s", "'-"], [-68, -90_000, np.nan]),
+        (spelt("{:.2f} CR") + spelt("'-{:.2f} DR"), ["'-12.50 DR", "'+3 CR"], [-12.5, 3]),
+        (spelt("{:.1f}"), ["'0123", "'-1'200.5", "''5", "'=1"], [123, -1200.5, UNREADABLE, UNREADABLE]),
+        (spelt("'-{:.2f} kg"), ["'-500 g", "2 kg"], [-0.5, 2]),
+    ],
+)
+def test_a_spreadsheets_apostrophe_is_no_part_of_a_number(training, cells, values):
+    assert learnt(training)[1](cells) == pytest.approx(values, nan_ok=True)

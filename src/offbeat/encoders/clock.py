@@ -19,7 +19,7 @@ from offbeat.encoders.text import spread, without_empties
 from offbeat.errors import OffbeatError
 from offbeat.io.memory import from_pandas
 from offbeat.io.table import Table
-from offbeat.storage import stored
+from offbeat.storage import require, stored
 
 EXCEL_DAYS = 30_000, 55_000  # 1982 to 2050; a wider range would take more counts for dates
 YEARS_BACK = 70  # of the hundred years that two digits can mean, those up to the end of the training data
@@ -82,6 +82,11 @@ class Clock:
     ahead: float = 0  # of UTC, in seconds, where the training data's times said so
     style: DateStyle | None = None
     measure: Measure | None = None  # of "numbers" that are lengths of time, such as "1.5 s"
+    unmarked: bool = False  # "dates" are written like 25032023
+
+    def validate(self) -> None:
+        """Check a loaded clock."""
+        require(dates.is_zone(self.zone), "the time zone")
 
     @classmethod
     def learn(cls, table: Table, time: str | bool) -> "Clock":
@@ -94,12 +99,13 @@ class Clock:
         style = dates.learn_style(cells)
         if measure := _duration_measure(cells):
             return cls(cells.name, "numbers", measure=measure)
-        if holds_numbers(cells) and not _numbers_are_dates(cells, style):
-            return cls(cells.name, "numbers")
-        return cls._learn_dates(table, cells, style)
+        are_numbers = holds_numbers(cells) and not _numbers_are_dates(cells, style)
+        if (are_numbers or not style.numbered) and dates.lack_marks(cells):
+            return cls._learn_dates(table, dates.with_marks(cells), dates.USUAL_STYLE, unmarked=True)
+        return cls(cells.name, "numbers") if are_numbers else cls._learn_dates(table, cells, style)
 
     @classmethod
-    def _learn_dates(cls, table: Table, cells: pl.Series, style: DateStyle) -> "Clock":
+    def _learn_dates(cls, table: Table, cells: pl.Series, style: DateStyle, *, unmarked: bool = False) -> "Clock":
         where = f'{table.source}, column "{cells.name}"'
         if zones := dates.doubtful_zone(cells):
             raise OffbeatError(
@@ -107,7 +113,7 @@ class Clock:
                 f"in {zones[1]}. Write offsets, such as +01:00."
             )
         order = table.options.get("dates") or dates.date_order(cells, None)[0]
-        clock = cls(cells.name, "dates", order, dates.time_zone(cells), style=style)
+        clock = cls(cells.name, "dates", order, dates.time_zone(cells), style=style, unmarked=unmarked)
         instants, local = clock.read(table)
         known = np.isfinite(instants)
         if known.mean() < 0.5:
@@ -143,6 +149,8 @@ class Clock:
             else:
                 numbers = read_numbers(cells, decimal, self.measure or "")
             return numbers, numbers
+        if self.unmarked:
+            cells = dates.with_marks(cells)
         shown, unclear = order_in_files(table, cells, self.order, self.style)
         order = table.options.get("dates") or shown
         if unclear and not order and cells.str.extract(r"(\d+\D+\d+\D+\d+)").drop_nulls().n_unique() > 1:

@@ -13,12 +13,12 @@ import polars as pl
 from offbeat.arrays import Floats
 from offbeat.encoders import dates
 from offbeat.encoders.measures import Measure
-from offbeat.encoders.numbers import read_numbers
+from offbeat.encoders.numbers import read_at_face_value, read_numbers
 from offbeat.encoders.periods import DateStyle
 from offbeat.encoders.text import EMPTY, folded
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
-from offbeat.storage import stored
+from offbeat.storage import require, stored
 
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], "true") | dict.fromkeys(["false", "f", "no", "n"], "false")
@@ -50,6 +50,9 @@ class NumberColumn:
     """Quantities. `empty` lists words that the training data used in place of a number.
 
     A column of format 1 has no `measure`: it takes cells in its one `unit` only, and converts nothing.
+
+    Where training had cells that do not fit, such as € among $, one more may be no alarm. So such a cell is read at
+    face value if its number is larger than `absurd`.
     """
 
     type: ClassVar[str] = "number"
@@ -57,12 +60,17 @@ class NumberColumn:
     unit: str = ""
     empty: list[str] = field(default_factory=list)
     measure: Measure | None = None
+    absurd: float | None = None
 
     def fields(self) -> list[Field]:
         return [Field(self.name, "number", unit=self.unit, measure=self.measure)]
 
     def read(self, cells: pl.Series, spelling: Spelling) -> list[Floats]:
-        return [read_numbers(cells, spelling.decimal, self.measure or self.unit, self.empty)]
+        values = read_numbers(cells, spelling.decimal, self.measure or self.unit, self.empty)
+        if self.measure and self.absurd is not None and (misfits := np.isinf(values)).any():
+            amounts = read_at_face_value(cells.filter(misfits), spelling.decimal, self.measure)
+            values[misfits] = np.where(np.abs(amounts) > self.absurd, amounts, values[misfits])
+        return [values]
 
     def describe(self) -> str:
         notes = [f"in {self.unit}"] if self.unit else []
@@ -79,12 +87,16 @@ def category_keys(cells: pl.Series, *, boolean: bool = False) -> pl.Series:
 @stored("column.category")
 @dataclass
 class CategoryColumn:
-    """Labels, the commonest first. An open column remembers only its common ones."""
+    """Labels, the commonest first. An open column remembers only its common ones.
+
+    With `periods`, the labels are periods or dates in that style, and any further one counts as the first label.
+    """
 
     name: str
     labels: list[str]
     open: bool = False
     boolean: bool = False
+    periods: DateStyle | None = None
 
     @property
     def type(self) -> str:
@@ -102,12 +114,17 @@ class CategoryColumn:
         text = cells.cast(pl.String).fill_null("")
         words = text.unique()
         new = float(len(self.labels))
-        codes = [self._codes.get(key, new) for key in category_keys(words, boolean=self.boolean)]
-        return [text.replace_strict(words, codes, return_dtype=pl.Float64).to_numpy()]
+        codes = np.array([self._codes.get(key, new) for key in category_keys(words, boolean=self.boolean)])
+        if self.periods and (codes == new).any():
+            is_period = np.isfinite(dates.read_timestamps(words, None, None, self.periods))
+            codes[is_period & (codes == new)] = 0
+        return [text.replace_strict(words, pl.Series(codes), return_dtype=pl.Float64).to_numpy()]
 
     def describe(self) -> str:
         if self.open:
             return f"new values keep coming, so one more is no alarm; common: {listing(self.labels, 3)}"
+        if self.periods:
+            return f"periods such as {listing(self.labels, 3)}; a further one is no alarm, but other text is"
         return listing(self.labels, 4)
 
 
@@ -123,6 +140,10 @@ class TimestampColumn:
     order: str | None = None
     zone: str | None = None
     style: DateStyle | None = None
+
+    def validate(self) -> None:
+        """Check a loaded column."""
+        require(dates.is_zone(self.zone), "the time zone")
 
     def fields(self) -> list[Field]:
         both = [Field(self.name, "time of day"), Field(self.name, "weekday", WEEKDAYS)]

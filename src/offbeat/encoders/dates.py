@@ -36,6 +36,11 @@ _PARTS = (
     r" ?(?<offset>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
 )
 _THREE_PAIRS = "^([0-9]{2}[-/.][0-9]{2}[-/.][0-9]{2})(?:$|[^0-9])"
+_DAY_OR_MONTH = "(?:0[1-9]|[12][0-9]|3[01])"
+_UNMARKED = (
+    rf"^ *([1-9]|{_DAY_OR_MONTH})({_DAY_OR_MONTH})"
+    r"(?:((?:19|20)[0-9]{2})(?:[ T_-]?([0-9]{4}|[0-9]{6}|[0-9]{1,2}:.*))?|([0-9]{2}))(?:\.0)? *$"
+)
 _YEAR_LAST = r"^\s*\[?([A-Za-z]+\.?,? |\d{1,2}:[\d:.]+( ?[APap][Mm])?,? )?\d{1,2}[-/. ]+\d{1,2}[-/. ]"
 
 
@@ -140,6 +145,17 @@ def time_zone(column: pl.Series, style: DateStyle | None = USUAL_STYLE) -> str |
     return "UTC" if len(offsets) and offsets.str.contains("^([a-z]+|[-+0:]+)$").all() else None
 
 
+def is_zone(name: str | None) -> bool:
+    """Whether `name` is None or a zone that times can be converted to."""
+    if name is None or name == "UTC":
+        return True
+    try:
+        times = pl.Series([0], dtype=pl.Datetime("us", "UTC")).dt.convert_time_zone(name)
+    except pl.exceptions.PolarsError:
+        return False
+    return bool(name) and time_zone(times) not in (None, "*")
+
+
 def doubtful_zone(column: pl.Series) -> tuple[str, str] | None:
     """Return an abbreviation that several zones share, and another in the column that makes its offset matter."""
     if column.dtype != pl.String:
@@ -180,6 +196,37 @@ def are_packed(values: Floats) -> bool:
         return False
     in_range = (values >= 19_000_101 * 10**clock_digits) & (values < 22_000_000 * 10**clock_digits)
     return bool(in_range.mean() > 0.98 and np.isfinite(_from_packed(values[in_range], clock_digits)).mean() > 0.98)
+
+
+def with_marks(column: pl.Series) -> pl.Series:
+    """Return dates such as 25032023, 1032023 and 250323 as 25/03/2023 and so on, and other cells as they are."""
+    if column.dtype.is_temporal():
+        return column
+    return column.cast(pl.String).str.replace(_UNMARKED, "$1/$2/$3$5 $4").str.strip_chars_end()
+
+
+def _turns(values: Floats) -> int:
+    """Return how many steps from one finite value to the next go against the usual direction."""
+    steps = np.diff(values[np.isfinite(values)])
+    return int(min((steps > 0).sum(), (steps < 0).sum()))
+
+
+def lack_marks(column: pl.Series) -> bool:
+    """Whether cells are dates with the year last and no marks, such as 25032023."""
+    sample = without_empties(spread(column, 500))
+    if sample.is_empty() or sample.str.contains(_UNMARKED).to_numpy().mean() <= 0.98:
+        return False
+    if sample.str.extract(_UNMARKED, 2).n_unique() == sample.str.extract(_UNMARKED, 1).n_unique() == 1:
+        return False  # a count, or years, which are in order as numbers
+    marked = with_marks(column)
+    readings = [read_timestamps(marked, order, None) for order in ("day-first", "month-first")]
+    if np.isinf(readings[0]).mean() > 0.02:
+        return False
+    if not sample.str.contains(r"^[0-9]{5,6}(\.0)?$").any():
+        return True
+    # Six digits could be a count, or have the year first. Only the order of the rows can tell.
+    numbers = column.cast(pl.Float64, strict=False).to_numpy()
+    return 2 * min(map(_turns, readings)) < _turns(numbers)
 
 
 def _labels(column: pl.Series) -> pl.Series:

@@ -21,8 +21,8 @@ from offbeat.encoders.columns import (
 )
 from offbeat.encoders.measure_inference import DURATION_NAMES, learn_measure, plain_measure, why_not_comparable
 from offbeat.encoders.measures import SECONDS, Measure
-from offbeat.encoders.numbers import read_numbers
-from offbeat.encoders.periods import DateStyle, are_short_labels, may_be_labels
+from offbeat.encoders.numbers import read_at_face_value, read_numbers
+from offbeat.encoders.periods import FIRST_YEAR, DateStyle, are_short_labels, may_be_labels
 from offbeat.encoders.text import EMPTY, cleaned, folded, spread, without_empties
 from offbeat.errors import OffbeatError
 
@@ -30,6 +30,11 @@ TYPES = ("number", "category", "boolean", "timestamp", "time", "id")
 OPEN_SHARE = 0.005  # of rows whose category occurs once, which estimates how often a new one comes
 COMMON_SHARE = 0.02  # a category of an open column that is worth telling from the rest
 MOST_BANDS = 10  # labels such as "1 month", "2 years" and "never" are categories while there are this few
+#: Periods that are told apart, as codes such as MAR25 should be. More are likely a calendar, and a new month would
+#: then be judged by the season of another.
+MOST_PERIOD_CODES = 5
+ABSURD_DEVIATIONS = 10  # beyond the largest value, so that a misfit read at face value is a breach
+ABSURD_FACTOR = 2  # times the largest misfit, so that usual amounts in a smaller currency stay quiet
 MOST_SHAPES = 100  # of cells, such as "9.9 CR", that are added to a sample so that rare units and marks are seen
 
 
@@ -76,17 +81,38 @@ def _from_text(cells: pl.Series, sample: pl.Series, spelling: Spelling) -> Colum
     if numbers.is_empty() and not sample.str.contains("[0-9]").any():
         return _category(cells, spelling, None)
     if len(numbers) < len(sample) / 2 and _are_period_labels(sample):
-        return UnscoredColumn(cells.name, running.PERIOD)
+        return _periods(cells, spelling) or UnscoredColumn(cells.name, running.PERIOD)
     if _are_times_of_day(sample):
         return _time(cells, spelling, None)
     if _mostly_numbers(sample, spelling, learn_measure(sample, spelling.decimal)):
         return _number(cells, sample, spelling, None)
     if _are_timestamps(sample):
-        return _timestamp(cells, spelling, None)
+        column = _timestamp(cells, spelling, None)
+        if column.fields() or np.isfinite(dates.read_timestamps(sample, None, None, style=None)).any():
+            return column
+        return _periods(cells, spelling) or column  # rarer spellings, such as 21MAR25, also serve as codes
     column = _category(cells, spelling, None)
     if isinstance(column, UnscoredColumn) and (why := why_not_comparable(sample, spelling.decimal)):
         return replace(column, why=why)
     return column
+
+
+def _periods(cells: pl.Series, spelling: Spelling) -> CategoryColumn | None:
+    """Return a category that takes any further period; None unless the labels are a fixed set.
+
+    A few that are mixed through the rows, under no name such as "month", are told apart. Others all count as one.
+    """
+    column = _category(cells, spelling, None)
+    if not isinstance(column, CategoryColumn) or column.open:
+        return None
+    style = dates.learn_style(cells)
+    style = replace(style, first_year=style.first_year or FIRST_YEAR)
+    labels = pl.Series(column.labels)
+    is_period = np.isfinite(dates.read_timestamps(labels, None, None, style))
+    periods, others = labels.filter(is_period).to_list(), labels.filter(~is_period).to_list()
+    are_mixed = len(cells.drop_nulls().rle()) > 2 * len(labels)
+    are_codes = are_mixed and len(periods) <= MOST_PERIOD_CODES and not running.may_be_periods(cells.name, 0)
+    return CategoryColumn(cells.name, (periods if are_codes else periods[:1]) + others, periods=style)
 
 
 def _are_timestamps(sample: pl.Series) -> bool:
@@ -207,15 +233,18 @@ def _number(cells: pl.Series, sample: pl.Series, spelling: Spelling, wanted: str
             return _timestamp(cells, spelling, None)
         if why := running.why_running(known, name, whole=whole, duration=cells.dtype == pl.Duration):
             return UnscoredColumn(name, why)
-        padded = cells.dtype == pl.String and sample.str.contains("^0[0-9]{2,}$").any()
+        padded = cells.dtype == pl.String and sample.str.contains("^(0[0-9]|'0)[0-9]+$").any()
         if whole and running.is_code(name, padded=padded):
             return _category(cells, spelling, None)
     unit = (measure.currency + measure.unit).lower()
     if not np.isinf(values).any():
         return NumberColumn(name, unit, measure=measure)
-    words = folded(cells.filter(np.isinf(values))).alias("word").value_counts().filter(pl.col("count") > 1)
+    misfits = cells.filter(np.isinf(values))
+    largest_misfit = np.nanmax(np.abs(read_at_face_value(misfits, spelling.decimal, measure)), initial=0)
+    absurd = max(np.abs(known).max() + ABSURD_DEVIATIONS * known.std(), ABSURD_FACTOR * largest_misfit)
+    words = folded(misfits).alias("word").value_counts().filter(pl.col("count") > 1)
     commonest = words.sort(["count", "word"], descending=[True, False])["word"].head(50)
-    return NumberColumn(name, unit, commonest.to_list(), measure)
+    return NumberColumn(name, unit, commonest.to_list(), measure, float(absurd))
 
 
 def _timestamp(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,14 @@ from offbeat.encoders import units
 from offbeat.encoders.affixes import CREDIT, DEBIT, Affixes, parse_affixes, side_of
 from offbeat.encoders.durations import TWO_PARTS, read_durations
 from offbeat.encoders.measures import CODES, SECONDS, Measure
-from offbeat.encoders.numbers import plain_text, read_digits, split_compounds, split_numbers, without_zero_dash
+from offbeat.encoders.numbers import (
+    plain_text,
+    read_digits,
+    split_compounds,
+    split_numbers,
+    unguarded,
+    without_zero_dash,
+)
 from offbeat.encoders.running import has_word
 
 #: A reading of doubtful units is dropped if its values spread this much wider, in decades, than another's. Less would
@@ -20,6 +28,10 @@ WIDER, SLACK = 1.15, 0.02
 LARGEST_CODE = 99  # seats and flats such as 12A stay below this, while sizes such as 512M soon pass it
 STRAY_SHARE = 0.02  # of cells: a form that is this rare says nothing about how its column is written
 MOST_SHOWN_UNITS = 8
+LEAST_REPEATS = 3  # cells for each distinct one, in a column that may be a fixed set of labels
+#: How many times larger a label may be than the one below it, where the letter changes: 512M to 1G is a step of 2. More
+#: would take the cars 450h and 320d for durations. A name that fits, or minutes among them, allows the wider step.
+WIDEST_STEP, WIDEST_NAMED_STEP = 16, 1000
 UNMARKED_SHARE = 0.3  # of cells: with more, Cr or DB marks one side; with fewer, it may be a unit that some omit
 
 DURATION_NAMES = "duration elapsed runtime uptime latency wait delay took spent timeout ttl"
@@ -33,6 +45,7 @@ _NAMES = {
 } | dict.fromkeys(units.SIZES, _SIZE_NAMES)
 _DEBIT_NAMES = "debit debits withdrawal withdrawals charge charges spend expense expenses"
 _MONEY_NAMES = f"{_DEBIT_NAMES} amount amt balance bal credit deposit payment total net betrag saldo valor"
+_PRICE_NAMES = f"{_MONEY_NAMES} {_NAMES[units.MAGNITUDE]} budget cost fee fare rent value paid"
 _NOT_MONEY_NAMES = "chromium chrome cr alloy noise sound loudness signal gain snr rssi db decibel decibels"
 _CODE_NAMES = "seat flat apartment apt room gate code class house"
 _DOUBTFUL_MARKS = ("Cr", "DB", "Db", "db")  # also chromium, crore and decibels
@@ -71,7 +84,7 @@ def _by_count(texts: list[str]) -> list[str]:
 
 def learn_measure(sample: pl.Series, mark: str | None) -> Measure:
     """Return the measure that fits most of a column's text cells. `mark` is their decimal mark."""
-    name, text = sample.name, without_zero_dash(plain_text(sample))
+    name, text = sample.name, without_zero_dash(unguarded(plain_text(sample)))
     terms = _terms(split_numbers(text), mark)
     owners, compound_parts = split_compounds(text)
     is_duration = ~np.isnan(read_durations(text, two_parts=True))
@@ -86,7 +99,10 @@ def learn_measure(sample: pl.Series, mark: str | None) -> Measure:
     terms = [replace(term, affixes=_without_mark(term.affixes, measure)) for term in terms]
     terms += _terms(compound_parts, ".")
     terms = [term for term in terms if term.size or term.affixes.unit]  # a bare 0 suits every unit
-    return _with_unit(measure, terms, name)
+    measure = _with_unit(measure, terms, name)
+    if _letters_are_labels(terms, measure, name):
+        return replace(measure, quantities=[units.OTHER], shown_units=[measure.unit])
+    return measure
 
 
 def plain_measure(name: str) -> Measure:
@@ -106,12 +122,39 @@ def _is_named_for(name: str, quantity: str) -> bool:
     return has_word(name, _NAMES.get(quantity, ""))
 
 
+def _repeat(terms: list[Term]) -> bool:
+    """Whether the same few cells come again and again."""
+    return LEAST_REPEATS * len({(term.prefix, term.digits, term.suffix) for term in terms}) <= len(terms)
+
+
+def _letters_are_labels(terms: list[Term], measure: Measure, name: str) -> bool:
+    """Whether repeated cells with single letters, such as 2.0L and 1.4T, lie too far apart to be one quantity."""
+    counts = Counter(term.affixes.unit for term in terms)
+    usual = [unit for unit, count in counts.items() if count > STRAY_SHARE * len(terms)]
+    are_letters = all(re.fullmatch("[A-Za-z]?", unit) for unit in usual)
+    if not (measure.unit and are_letters and _repeat(terms)) or measure.currency or measure.credit or measure.debit:
+        return False
+    scales = {unit: float(conversion.scale) for unit in usual if (conversion := measure.unit_conversion(unit))}
+    sizes = {(term.size * scales[unit], unit) for term in terms if term.size and (unit := term.affixes.unit) in scales}
+    steps = [high / low for (low, unit), (high, next_unit) in pairwise(sorted(sizes)) if unit != next_unit]
+    has_minutes = "m" in usual and measure.quantities[0] == units.DURATION
+    widest = WIDEST_NAMED_STEP if has_minutes or _is_named_for(name, measure.quantities[0]) else WIDEST_STEP
+    return max(steps, default=1) > widest
+
+
 def _are_codes(terms: list[Term], name: str) -> bool:
     """Whether letters beside whole numbers make labels, such as the seat 12A, the flat 3B or the ticket CR-104."""
     forms = Counter((term.prefix, term.suffix) for term in terms)
     if 2 * forms["", ""] < len(terms):
         terms = [term for term in terms if forms[term.prefix, term.suffix] > STRAY_SHARE * len(terms)]
-    if not terms or not all(term.digits.isdecimal() for term in terms):
+    if not terms:
+        return False
+    are_whole = all(term.digits.isdecimal() for term in terms)
+    start_with_letters = all(term.prefix.isalpha() and not term.suffix for term in terms)
+    has_iso_code = any(re.fullmatch("[A-Z]{3}", term.prefix) for term in terms)
+    if start_with_letters and (_repeat(terms) or (are_whole and not has_iso_code)):
+        return not has_word(name, _PRICE_NAMES)  # eth0, COP28 and RM101 only look like money
+    if not are_whole:
         return False
     if any(re.fullmatch(r"[A-Za-z]+-|(?i:cr|dr|db)", term.prefix) for term in terms):
         return not has_word(name, _MONEY_NAMES)
@@ -269,7 +312,7 @@ def _counts_to_1024(terms: list[Term]) -> bool:
 
 def why_not_comparable(sample: pl.Series, mark: str | None) -> str | None:
     """Return a note if a column that is no one quantity holds amounts in several currencies or known units."""
-    terms = _terms(split_numbers(plain_text(sample)), mark)
+    terms = _terms(split_numbers(unguarded(plain_text(sample))), mark)
     if len(terms) < 0.8 * len(sample) or _are_codes(terms, sample.name):
         return None
     currencies = _by_count([term.affixes.currency for term in terms])

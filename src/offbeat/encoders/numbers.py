@@ -50,6 +50,11 @@ def plain_text(column: pl.Series) -> pl.Series:
     return cleaned(column).str.replace_many(["\u2212", "\u2013", "\u2019"], ["-", "-", "'"])
 
 
+def unguarded(text: pl.Series) -> pl.Series:
+    """Drop the apostrophe that keeps a spreadsheet from changing a cell, as in '-68 ms and '0123."""
+    return text.str.strip_prefix("'")
+
+
 def split_numbers(text: pl.Series) -> pl.DataFrame:
     """Return the `prefix`, `digits` and `suffix` of each cell of `plain_text`; nulls unless it has just one number."""
     return text.str.extract_groups(_PARTS).struct.unnest()
@@ -72,7 +77,7 @@ def _only_numbers(parts: pl.DataFrame, parse: Callable[[str, str], object]) -> p
 
 
 def _numbers_among(cells: pl.Series) -> pl.DataFrame:
-    return _only_numbers(split_numbers(plain_text(cells)), parse_affixes)
+    return _only_numbers(split_numbers(unguarded(plain_text(cells))), parse_affixes)
 
 
 def _evidence(digits: pl.Series, held: str | None, least: int = 3) -> str | None:
@@ -165,9 +170,14 @@ def read_numbers(column: pl.Series, mark: str | None, unit: str | Measure = "", 
 
 def _read_spelt(words: pl.Series, mark: str | None, unit: str | Measure, empty: Sequence[str]) -> Floats:
     text = plain_text(words)
-    values = _read_measured(text, mark, unit) if isinstance(unit, Measure) else _read_unconverted(text, mark, unit)
-    is_empty = folded(words).is_in([*EMPTY, *empty]).to_numpy()
-    return np.where(is_empty, np.nan, np.where(np.isnan(values), UNREADABLE, values))
+    is_empty = folded(words).is_in([*EMPTY, *empty])
+    if isinstance(unit, Measure):
+        text = unguarded(text)
+        is_empty |= text.str.to_lowercase().is_in(EMPTY)
+        values = _read_measured(text, mark, unit)
+    else:
+        values = _read_unconverted(text, mark, unit)
+    return np.where(is_empty.to_numpy(), np.nan, np.where(np.isnan(values), UNREADABLE, values))
 
 
 def read_digits(digits: pl.Series, mark: str | None) -> Floats:
@@ -213,6 +223,20 @@ def _read_measured(text: pl.Series, mark: str | None, measure: Measure) -> Float
         seconds = read_durations(text.gather(unread), two_parts=measure.clock_parts > 0)
         values[unread] = seconds * second.scale.numerator / second.scale.denominator
     return values
+
+
+def read_at_face_value(cells: pl.Series, mark: str | None, measure: Measure) -> Floats:
+    """Return the one number in each cell, whatever stands around it; NaN where there is none or it is too large."""
+
+    def conversion(prefix: str, suffix: str) -> Conversion:
+        affixes = parse_affixes(prefix, suffix)
+        known = measure.unit_conversion(affixes.unit) if affixes else None
+        scale = known.scale if known else Fraction(1)
+        return Conversion(-scale if affixes and affixes.negative else scale)
+
+    parts = split_numbers(without_zero_dash(unguarded(plain_text(cells))))
+    values = _converted(read_digits(parts["digits"], mark), _conversions(parts, conversion))
+    return np.where(np.abs(values) <= LARGEST, values, np.nan)
 
 
 def without_zero_dash(text: pl.Series) -> pl.Series:

@@ -204,6 +204,8 @@ def learn_style(text: pl.Series) -> DateStyle:
     kinds = ["month", "fiscal year", "week"]
     if digits.str.extract(f"({_LONG_YEAR})").n_unique() > 1:  # so the numbers have gone round
         kinds = ["half", "quarter", *kinds]
+        if digits.str.contains("^[0-9]{4}([0-2][0-9]|3[01])$").all():  # at 31, as days such as 200131 do
+            kinds.remove("week")
     if digits.str.head(-4).n_unique() > 2:  # not a count from 12015 on
         kinds.append("month and year")
     counts = {kind: _count_of_kind(digits, kind) for kind in kinds}
