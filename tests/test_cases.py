@@ -262,3 +262,18 @@ def test_too_many_columns_are_refused_at_once():
     for name in ("pca", "gaussian"):
         with pytest.raises(offbeat.OffbeatError, match="4,000 at most"):
             offbeat.detectors.create(name).fit(np.eye(6, 4001))
+
+
+@pytest.mark.parametrize("name", ["auto", "samples"])
+@pytest.mark.parametrize(
+    ("learnt", "given"),
+    [
+        (["1005 ms", "2010 ms", "4030 ms"], ["1.005 s", "2.01 s", "4.03 s"]),
+        (["1.1%", "35%", "57%"], [0.011, 0.35, 0.57]),
+    ],
+)
+def test_repeated_rows_are_known_in_another_spelling(name, learnt, given):
+    picks = np.random.default_rng(0).integers(3, size=600)
+    model = offbeat.fit({"v": [learnt[i] for i in picks]}, name)
+    assert model.score({"v": given}) == pytest.approx(model.score({"v": learnt}))
+    assert not model.detect({"v": given})["is_anomaly"].any()

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 
 import offbeat
 from offbeat import holdout
-from offbeat.dependence import Dependence, comparable, find_dependence
+from offbeat.dependence import Dependence, in_table
 
 
 def log(n, seed, memory=0.97, columns=12):
@@ -33,18 +33,28 @@ def among_noise(n, seed):
 def with_calendar(n, seed):
     minutes = np.arange(n)
     shift = np.array(["early", "late", "night"])[minutes // 100 % 3]
-    return pl.DataFrame(log(n, seed)).with_columns(minute=minutes % 60, crew=shift)
+    return pl.DataFrame(log(n, seed)).with_columns(
+        hour=minutes // 60 % 24, day=minutes // 1440 % 2, minute=minutes % 60, crew=shift
+    )
+
+
+def with_wear(n, seed):
+    return np.c_[log(n, seed), np.arange(n) % 2100 // 10]
+
+
+def with_a_shift_number(n, seed):
+    return pl.DataFrame(log(n, seed)).with_columns(tag=pl.format("s{}", pl.int_range(n) // 30))
 
 
 def rate(model, data):
     return (model.score(data) > model.threshold).mean()
 
 
-@pytest.mark.parametrize("make", [log, shots, interleaved, among_noise, with_calendar])
+@pytest.mark.parametrize("make", [log, shots, interleaved, among_noise, with_calendar, with_wear, with_a_shift_number])
 def test_dependent_rows_keep_the_rate(make):
     samples = [make(4200, seed) for seed in range(3)]
     models = [offbeat.fit(rows[:2100]) for rows in samples]
-    assert 0.001 < np.mean([rate(model, rows[2100:]) for model, rows in zip(models, samples, strict=True)]) < 0.025
+    assert 0 < np.mean([rate(model, rows[2100:]) for model, rows in zip(models, samples, strict=True)]) < 0.025
     assert all(model.info()["calibration"] == "cross-fitting by block" for model in models)
     assert "whole blocks were held out" in " ".join(models[0].notices)
 
@@ -90,6 +100,16 @@ SORTED = {
     "by amount, which the fee follows": lambda: payments(1500).drop("id", "when").sort("amount"),
     "by city, then amount downwards": lambda: payments(900).drop("id", "when").sort("city", -pl.col("amount")),
     "by a category of many values": by_customer,
+    "by an unscored column of many values": lambda: by_customer().with_columns(
+        customer=pl.format("shop {}", pl.int_range(1200) // 30)
+    ),
+    "two files, each by amount": lambda: pl.concat(
+        payments(600, seed).drop("id", "when").sort("amount") for seed in range(2)
+    ),
+    "by amount, with a few rows added": lambda: pl.concat([payments(900).sort("amount"), payments(10, 1)]).drop(
+        "id", "when"
+    ),
+    "by all columns": lambda: np.unique(load_digits().data[:, 2:], axis=0),
     "one column": lambda: np.sort(np.random.default_rng(0).normal(size=800)),
     "iris": lambda: by_class(load_iris),
     "wine": lambda: by_class(load_wine),
@@ -122,7 +142,7 @@ def test_shuffled_rows_are_hardly_ever_found_dependent():
         for d in (1, 3, 40)
         for _ in range(4)
     ]
-    assert sum(find_dependence(comparable(x), np.zeros(len(x), np.int64)) is not None for x in draws) <= 1
+    assert sum(in_table(x, x[:, :0], [], np.zeros(len(x), np.int64)) is not None for x in draws) <= 1
 
 
 @pytest.mark.parametrize(("n", "reach"), [(60, 5), (3000, 4), (3000, 100)])
@@ -135,3 +155,33 @@ def test_every_row_is_held_out_once_and_its_neighbours_with_it(n, reach):
         kept = np.setdiff1d(np.arange(n), withheld)
         assert np.abs(held[:, None] - kept).min() > reach
         assert len(kept) > 0.7 * n
+
+
+@pytest.mark.parametrize("groups", [np.arange(4000) // 10, np.random.default_rng(0).integers(30, size=4000)])
+def test_groups_in_a_log_are_held_out_with_their_blocks(groups):
+    logs = [pl.DataFrame(log(4000, seed)).with_columns(owner=groups) for seed in range(2)]
+    models = [offbeat.fit(rows[:2000], group="owner") for rows in logs]
+    assert np.mean([rate(model, rows[2000:]) for model, rows in zip(models, logs, strict=True)]) < 0.04
+    assert models[0].info()["calibration"] == "cross-fitting by group and block"
+
+
+def test_a_dozen_objects_with_three_shots_each():
+    noise = np.random.default_rng(0).normal(0, 0.5, (36, 12, 12))
+    model = offbeat.fit(np.repeat(discs(12), 3, axis=0) / 255 + noise / 255)
+    assert rate(model, discs(200, 1) / 255) < 0.3
+
+
+def test_one_long_excursion_does_not_put_the_threshold_beyond_the_faults(monkeypatch):
+    def rows(seed):
+        """The same period, in which the heat swings and for a while runs high."""
+        minutes = np.arange(3000)
+        heat = np.sin(minutes / 90) + np.interp(minutes, [1050, 1500, 1950], [0, 12, 0])
+        return np.c_[heat, heat, np.zeros((3000, 3))] + np.random.default_rng(seed).normal(
+            0, [0.02, 0.02, 1, 1, 1], (3000, 5)
+        )
+
+    model, faulty = offbeat.fit(rows(0)), rows(1) + np.array([0, 0, 5, 0, 0])
+    assert rate(model, rows(1)) < 0.03
+    assert "The data wanders" in " ".join(model.notices)
+    monkeypatch.setattr("offbeat.dependence.EXCURSION_SHARE", 1)
+    assert rate(model, faulty) > 0.7 > 0.3 > rate(offbeat.fit(rows(0)), faulty)

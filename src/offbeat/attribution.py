@@ -11,7 +11,7 @@ from offbeat.detectors.views import View
 from offbeat.encoders.schema import Schema
 from offbeat.kernels import in_blocks
 from offbeat.kernels.donors import find_donors
-from offbeat.kernels.neighbours import Index
+from offbeat.kernels.neighbours import SAME, Index
 from offbeat.profile import Profile
 from offbeat.scorer import Scorer
 from offbeat.storage import stored
@@ -83,7 +83,7 @@ class Attribution:
             least=512,
             most=4096,
         )
-        return donors, gains, distances[:, 0] == 0
+        return donors, gains, distances[:, 0] < SAME
 
     def suspects(self, x: Floats, breached: Bools) -> Suspects:
         """Rank the fields of the rows `x`. Those that are `breached`, (rows, fields), are always tried."""

@@ -21,6 +21,7 @@ HELD_OUT = {
     "": "",
     "group": "; groups were held out whole",
     "block": "; the items depend on those before them, so blocks were held out whole",
+    "group and block": "; groups were held out whole, and so were blocks, as the items depend on those before them",
     "time": "; later stretches were held out",
 }
 

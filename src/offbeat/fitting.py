@@ -1,5 +1,6 @@
 """`offbeat.fit`: from normal rows to a calibrated model."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -10,6 +11,7 @@ from offbeat.arrays import Floats, Ints
 from offbeat.breaches import Escalation, Kinds
 from offbeat.calibration import Calibration, check_rate, percent
 from offbeat.context import Context, Progress, silent
+from offbeat.dependence import excursions
 from offbeat.detectors import Detector, Samples
 from offbeat.errors import OffbeatError, listing
 from offbeat.fingerprints import Fingerprints
@@ -127,14 +129,18 @@ def fit_training(training: Training, material: Material, rate: float, *, screen:
     values, schema, context = training.values, training.schema, material.context
     kind, noun = KINDS[schema.kind], training.table.noun
     held = _hold_out(training, material)
-    escalation = Escalation.fit(held.kinds, held.scores, rate)
-    calibration = Calibration.of(escalation.apply(held.scores, held.kinds), held.independent, held.method, noun)
-    notices = [*training.notices, *filter(None, [calibration.shortfall(rate)])]
+    notices = list(training.notices)
+    counted = np.ones(len(held.rows), bool)
     if training.dependence:
-        notices.append(
-            f"Each {noun} resembles the ones before it, for about {training.dependence.reach:,} {noun}s, so "
-            f"whole blocks were held out to set the threshold. {_ORDER_ADVICE[noun]}"
-        )
+        if schema.kind != "pictures":  # among which a stretch of high scores is one more object
+            in_order = np.argsort(held.rows)
+            counted[in_order] = ~excursions(held.scores[in_order])
+        notices += _order_notices(training.dependence.reach, 1 - counted.mean(), noun)
+    scores, kinds = held.scores[counted], held.kinds[counted]
+    escalation = Escalation.fit(kinds, scores, rate)
+    independent = math.ceil(held.independent * counted.mean())
+    calibration = Calibration.of(escalation.apply(scores, kinds), independent, held.method, noun)
+    notices += filter(None, [calibration.shortfall(rate)])
     if screen and schema.kind in ("tables", "pictures") and len(odd := _oddness(training, held, context)[1]):
         notices.append(
             f"{len(odd):,} training {noun}(s) look far out of place ({training.name_rows(odd)}). Anomalies in the "
@@ -156,6 +162,21 @@ def fit_training(training: Training, material: Material, rate: float, *, screen:
         seed=int(context.seed),
         notices=notices,
     )
+
+
+def _order_notices(reach: int, wandering: float, noun: str) -> list[str]:
+    """Say that blocks were held out, and what share of the items was in excursions."""
+    notices = [
+        f"Each {noun} resembles the ones before it, for about {reach:,} {noun}s, so whole blocks were held out to set "
+        f"the threshold. {_ORDER_ADVICE[noun]}"
+    ]
+    if wandering:
+        notices.append(
+            f"The data wanders: {percent(wandering)} of the held-out {noun}s lie in stretches unlike the others, and "
+            "were not used for the threshold. When it wanders to a new state, the false-alarm rate will be exceeded; "
+            f"fit again on recent {noun}s then."
+        )
+    return notices
 
 
 @dataclass(frozen=True)

@@ -53,18 +53,29 @@ def plan(
     k = min(FOLDS_IF_SCARCE if cross_fit and len(units) < SCARCE else FOLDS, len(units))
     k = k if every_row else min(max(k, -(-n // MOST)), len(units))
     taken = (k if every_row else min(k, -(-ENOUGH * k // len(units)))) if cross_fit else 1
-    if dependence is None:
-        fold = random.permutation(len(units))[unit] % k
-        nearby, reach = [], 1
-    else:
-        own, *nearby = _blocks(dependence, k, random)
-        fold, reach = own[leader], dependence.reach
-        nearby.append(own)
+    fold = random.permutation(len(units))[unit] % k
+    blocks: list[Ints] = []
+    held_in, reach = fold, 1
+    if dependence is not None:
+        blocks, reach = _blocks(dependence, k, random), dependence.reach
+        if groups is None:
+            held_in = fold = blocks[0][leader]
+        else:  # a row is fresh only to a fit without its group and without its block
+            fold = _with_most_rows(unit, blocks[0], fold, k)
+            held_in = np.where(fold == blocks[0], fold, k)
 
-    folds = [np.flatnonzero((fold == i) & ~staple) for i in range(taken)]
-    withheld = [np.flatnonzero((np.array([fold, *nearby]) == i).any(axis=0) & ~staple) for i in range(taken)]
-    independent = max(len(np.unique(unit[fold < taken])) // reach, 1)
-    return Plan(folds, np.flatnonzero((fold < taken) & staple), independent, withheld)
+    folds = [np.flatnonzero((held_in == i) & ~staple) for i in range(taken)]
+    withheld = [np.flatnonzero((np.array([fold, *blocks]) == i).any(axis=0) & ~staple) for i in range(taken)]
+    held = held_in < taken
+    independent = max(min(len(np.unique(unit[held])), int(held.sum()) // reach), 1)
+    return Plan(folds, np.flatnonzero(held & staple), independent, withheld)
+
+
+def _with_most_rows(groups: Ints, by_block: Ints, by_chance: Ints, k: int) -> Ints:
+    """Give each group the fold whose blocks hold most of its rows, or if there is none, the one that chance gave it."""
+    counts = np.bincount(groups * k + by_block, minlength=(groups.max() + 1) * k).reshape(-1, k)
+    compact = 2 * counts.max(axis=1) >= counts.sum(axis=1)
+    return np.where(compact[groups], counts.argmax(axis=1)[groups], by_chance)
 
 
 def _blocks(dependence: Dependence, k: int, random: np.random.Generator) -> list[Ints]:

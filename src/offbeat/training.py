@@ -6,32 +6,30 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from offbeat import holdout
 from offbeat.arrays import Floats, Ints
 from offbeat.context import Context, Progress, silent
-from offbeat.dependence import Dependence, comparable, find_dependence, folder_strata, sort_strata
+from offbeat.dependence import Dependence
 from offbeat.detectors import Detector, create, named
 from offbeat.encoders.base import Cells
 from offbeat.encoders.classifiers import is_classifier
 from offbeat.encoders.columns import UnscoredColumn
-from offbeat.encoders.groups import group_keys
+from offbeat.encoders.groups import group_codes
 from offbeat.encoders.outputs import OutputSchema
 from offbeat.encoders.pictures import PictureSchema
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
-from offbeat.kernels.resample import resized
 from offbeat.kinds import KINDS, AnySchema
 from offbeat.labels import Classes, Label, Labels
+from offbeat.ordering import find_dependence
 from offbeat.scorer import Material
 
 #: The name of one column, of several, or of none.
 Names = str | Collection[str] | None
 
 LEAST_ROWS = 5
-THUMBNAIL = 8  # the side at which successive pictures are compared: coarse, so that a slight shift changes little
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ class Training:
         _check_count(count, table)
         groups = None
         if group_columns and not time:
-            groups = _group_codes(table, group_columns)
+            groups = group_codes(table, group_columns)
             ignored += group_columns
         wanted = {str(name): kind for name, kind in (types or {}).items()}
         kind = "series" if time else kind_of(table, detector)
@@ -115,21 +113,11 @@ class Training:
 
     @cached_property
     def dependence(self) -> Dependence | None:
-        """How each item depends on those before it. None if it does not, or if groups or time say what to hold out."""
-        schema, values = self.schema, self.values
-        if self.groups is not None or isinstance(schema, SeriesSchema):
+        """How each item depends on those before it. None if it does not, or in a series, which is split by time."""
+        if isinstance(self.schema, SeriesSchema):
             return None
-        strata = self.classes.codes[self.rows] if self.classes else np.zeros(len(values), np.int64)
-        if isinstance(schema, PictureSchema):
-            thumbnails = resized(schema.pictures(values), THUMBNAIL, THUMBNAIL)
-            if "folder" in self.table.frame:
-                strata = folder_strata(_group_codes(self.table, ["folder"])[self.rows], strata)
-            return find_dependence(thumbnails.reshape(len(values), -1).astype(float), strata, slow_drift=False)
-        kinds = np.array([field.kind for field in schema.fields])
-        kinds = np.broadcast_to(kinds, values.shape[1])  # a classifier's outputs are all one field
-        numbers, categories = values[:, kinds == "number"], values[:, kinds == "category"]
-        strata = sort_strata(numbers, categories, strata)
-        return find_dependence(comparable(np.hstack([numbers, categories])), strata)
+        classes = self.classes.codes[self.rows] if self.classes else np.zeros_like(self.rows)
+        return find_dependence(self.schema, self.table, self.rows, self.values, classes, self.groups)
 
     @property
     def photographs(self) -> bool:
@@ -186,9 +174,8 @@ class Training:
         plan = holdout.plan(
             self.keys, self.groups, self.dependence, context.random(), cross_fit=cross_fit, every_row=every_row
         )
-        if self.dependence:
-            return plan, f"{method} by block"
-        return plan, method + ("" if self.groups is None else " by group")
+        whole = ["group"] * (self.groups is not None) + ["block"] * (self.dependence is not None)
+        return plan, f"{method} by {' and '.join(whole)}" if whole else method
 
     def only(self, rows: Ints) -> "Training":
         """With just these `rows` to fit on."""
@@ -207,11 +194,6 @@ def column_names(given: Names) -> list[str]:
         return []
     names = [given] if isinstance(given, str | int) else given
     return list(dict.fromkeys(map(str, names)))
-
-
-def _group_codes(table: Table, columns: list[str]) -> Ints:
-    """Number the distinct combinations of values in `columns`."""
-    return group_keys(table, columns).rank("dense").cast(pl.Int64).to_numpy()
 
 
 def kind_of(table: Table, detector: object) -> str:

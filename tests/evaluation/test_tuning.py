@@ -56,7 +56,7 @@ def traffic():
 
 
 @pytest.mark.parametrize("costs", [{}, DEAR_MISSES, EVEN])
-@pytest.mark.parametrize("false", [[4, 14, 24], [29], [28, 29]])
+@pytest.mark.parametrize("false", [[4, 14, 24], [29], [28, 29], range(15, 30)])
 @pytest.mark.parametrize("spot_checks", [0, 20])
 def test_the_top_alarms_alone_leave_the_threshold(traffic, costs, false, spot_checks):
     model, rows, _, ranked = traffic
@@ -64,14 +64,14 @@ def test_the_top_alarms_alone_leave_the_threshold(traffic, costs, false, spot_ch
     verdicts = np.r_[~np.isin(np.arange(30), false), np.zeros(spot_checks, bool)]
     tuned = model.tune(rows[reviewed], verdicts, **costs)
     assert (tuned.threshold, tuned.false_alarm_rate) == (model.threshold, 0.01)
-    assert any("stays" in notice or "lowest alarms" in notice for notice in tuned.notices)
+    assert any("stays" in notice or "leave out many alarms" in notice for notice in tuned.notices)
 
 
 @pytest.mark.parametrize(("costs", "moves"), [({}, True), (EVEN, True), (DEAR_MISSES, False)])
-def test_many_false_alarms_at_the_bottom_raise_it_just_past_them(traffic, costs, moves):
+def test_alarms_that_are_nearly_all_false_raise_it_just_past_them(traffic, costs, moves):
     model, rows, _, ranked = traffic
-    tuned = model.tune(rows[ranked[:60]], np.arange(60) < 30, **costs)
-    assert tuned.threshold == pytest.approx(model.score(rows[ranked[[30]]])[0] if moves else model.threshold, rel=1e-5)
+    tuned = model.tune(rows[ranked[:60]], np.arange(60) < 10, **costs)
+    assert tuned.threshold == pytest.approx(model.score(rows[ranked[[10]]])[0] if moves else model.threshold, rel=1e-5)
 
 
 def test_a_review_of_every_alarm_gives_the_least_cost(traffic):
@@ -98,3 +98,15 @@ def test_mixed_verdicts_at_the_top_do_not_silence_everything(traffic):
     model, rows, _, ranked = traffic
     tuned = model.tune(rows[ranked[:60]], np.arange(60) % 3 > 0, cost_miss=1, cost_false_alarm=10)
     assert tuned.threshold == model.threshold
+
+
+@pytest.mark.parametrize("lowest", [1, 3])
+@pytest.mark.parametrize("costs", [{}, EVEN])
+def test_a_few_of_the_lowest_alarms_do_not_speak_for_those_between(traffic, lowest, costs):
+    model, rows, truth, ranked = traffic
+    alarms = ranked[: (model.score(rows) > model.threshold).sum()]
+    verdicts = np.r_[np.arange(60) < 52, np.zeros(lowest, bool)]
+    tuned = model.tune(rows[np.r_[alarms[:60], alarms[-lowest:]]], verdicts, **costs)
+    assert (tuned.score(rows[truth]) > tuned.threshold).mean() > (
+        model.score(rows[truth]) > model.threshold
+    ).mean() - 0.02

@@ -12,7 +12,7 @@ from offbeat.detectors.linear import mean_and_covariance
 from offbeat.detectors.views import View, two_valued
 from offbeat.kernels import each, in_blocks
 from offbeat.kernels.copies import copies
-from offbeat.kernels.neighbours import Index
+from offbeat.kernels.neighbours import SAME, Index
 from offbeat.kernels.residual import MOST_NEIGHBOURS, least_city_block, local_residual, whitened_length
 from offbeat.storage import stored
 from offbeat.validation import require, require_finite, require_indexes, require_shapes
@@ -37,7 +37,7 @@ def without_itself(distances: Floats, found: Ints, familiar: Bools) -> tuple[Flo
     """One neighbour fewer: the row's own copy, unless that is `familiar`, or else the furthest."""
     if found.shape[1] == 1:
         return distances, found
-    itself = (distances[:, :1] == 0) & ~familiar[found[:, :1]]
+    itself = (distances[:, :1] < SAME) & ~familiar[found[:, :1]]
     return np.where(itself, distances[:, 1:], distances[:, :-1]), np.where(itself, found[:, 1:], found[:, :-1])
 
 
@@ -118,7 +118,7 @@ class Auto(Detector):
             lambda part: whitened_length(centred[part], self.whitening, lengths[part]), len(x), least=4096, most=65_536
         )
         out[:, 6] = lengths
-        out[out[:, 0] == 0] = 0
+        out[(out[:, 0] < SAME) & (out[:, 2] < SAME * 1e3)] = 0  # a logarithm magnifies small values' rounding
         return out
 
     def _local(self, v: int, familiar: Bools, z: Floats, distances: Floats, found: Ints) -> Floats:

@@ -14,7 +14,7 @@ from offbeat.detectors.descriptors import KEPT_AS, describe, widths
 from offbeat.detectors.views import View
 from offbeat.kernels import in_blocks
 from offbeat.kernels.copies import copies
-from offbeat.kernels.neighbours import Index
+from offbeat.kernels.neighbours import SAME, Index
 from offbeat.kernels.samples import mean_least_distance
 from offbeat.kernels.simd import LANES
 from offbeat.storage import stored
@@ -95,7 +95,7 @@ class Samples(Detector):
         scores: Floats = (self._distances(x) / self.usual[:, None]).mean(axis=0)
         if len(self.common):
             gap, found = self._index.query(x)
-            count = np.where(gap[:, 0] == 0, self.counts[found[:, 0]], 1)
+            count = np.where(gap[:, 0] < SAME, self.counts[found[:, 0]], 1)
             scores = (1 + scores / 8) * np.sqrt(1 + self.typical_count / count / RARE)
         return scores
 

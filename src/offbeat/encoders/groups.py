@@ -5,6 +5,7 @@ from itertools import combinations
 
 import polars as pl
 
+from offbeat.arrays import Ints
 from offbeat.encoders.clock import plain_column
 from offbeat.encoders.columns import category_keys
 from offbeat.io.table import Table
@@ -27,6 +28,11 @@ def group_keys(table: Table, columns: Sequence[str]) -> pl.Series:
             spelt = spelt.str.replace_all("(^| )/( |$)", "$1//$2")
         keys.append(text.replace_strict(distinct, spelt, return_dtype=pl.String))
     return pl.select(pl.concat_str(keys, separator=SEPARATOR)).to_series()
+
+
+def group_codes(table: Table, columns: Sequence[str]) -> Ints:
+    """Number the groups from 1, in the order of their keys."""
+    return group_keys(table, columns).rank("dense").cast(pl.Int64).to_numpy()
 
 
 def group_labels(table: Table, columns: Sequence[str]) -> pl.Series:

@@ -120,11 +120,16 @@ def is_rising_clock(seconds: Floats) -> bool:
     return moves_on(unrolled) and float(np.ptp(unrolled)) < 2 * dates.DAY
 
 
+def names_batches(name: str) -> bool:
+    """Whether a column's name says that its values are periods or lots."""
+    return bool(_BATCHES.intersection(_words(name)))
+
+
 def are_batches(text: pl.Series, labels: pl.Series, name: str) -> bool:
     """Whether categories are periods or lots, each of which comes once and gives way to the next."""
     if len(labels) < 3 or not labels.str.contains("[0-9]").all():
         return False
     if labels.str.contains(r"^(19|20)\d\d([-/]\d\d?|[-/ ]?[MWQmwq]\d\d?)$").all():
         return True
-    enough = 3 if _BATCHES.intersection(_words(name)) else 20
+    enough = 3 if names_batches(name) else 20
     return len(labels) >= enough and len(text.rle()) <= 1.1 * len(labels)

@@ -19,9 +19,9 @@ CLEARANCE = 1e-6
 #: Alarms were left unreviewed if the labelled ones start further above the threshold than this many of them span.
 #: In a complete review that happens once in 2 ** SPAN; a larger number overlooks narrower gaps.
 SPAN = 8
-#: Unreviewed alarms are silenced only below labelled ones of which, beyond chance, at most this share is real. Real
-#: anomalies can lie below a cluster of false alarms, so a majority of false ones does not show their end.
-MOST_REAL = 0.15
+#: Unreviewed alarms are silenced only along with this share of the labelled ones, of which beyond chance at most that
+#: share is real. Real anomalies can lie below a cluster of false alarms, so a lesser cluster does not show their end.
+LEAST_SILENCED, MOST_REAL = 0.75, 0.15
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,19 @@ class Choice:
 def choose_threshold(curve: Curve, current: float, calibration: Calibration) -> Choice:
     """Return the threshold of least cost, or of best F1; of equal ones, the nearest to the `current` one."""
     thresholds = _candidates(curve, current)
-    best = _least_loss(thresholds, curve.outcomes(thresholds), current)
-    if best > current and _skips_alarms(curve, current) and not _clearly_false(curve, current, best):
+    outcomes = curve.outcomes(thresholds)
+    best = _least_loss(thresholds, outcomes, current)
+    if best > current and not _may_raise(curve, current, best):
+        better = thresholds[_loss(outcomes) < _loss(outcomes)[thresholds == current]]
+        allowed = np.isin(thresholds, [current, *(one for one in better if _may_raise(curve, current, one))])
         return Choice(
-            current,
-            "The labels leave out the alarms just above the threshold. A higher one would silence those too, and "
-            "the labels do not show that those are false. Label some of the lowest alarms, or a random sample.",
+            _least_loss(thresholds[allowed], curve.outcomes(thresholds[allowed]), current),
+            "The labels seem to leave out many alarms, which a higher threshold would silence too, and they do not "
+            "show that those are false. To raise it, label a random sample of the alarms, or all of them.",
         )
 
     false_alarms = curve.at(current)["false_positives"]
-    if best < current and 2 * false_alarms > len(curve.normal):
+    if best < current and _mostly_alarms(curve, current):
         # The normal rows are mostly reviewed alarms. Held-out scores say how many more a lower threshold would bring.
         rates = np.array([calibration.rate_above(threshold) for threshold in thresholds[thresholds < current]])
         expected = np.zeros(len(thresholds))
@@ -71,25 +74,58 @@ def _candidates(curve: Curve, current: float) -> Floats:
     return np.asarray(np.r_[np.minimum(lowered, np.nextafter(missed, -np.inf)), current, raised])
 
 
+def _loss(outcomes: dict[str, Floats]) -> Floats:
+    return outcomes.get("cost", -outcomes["f1"])
+
+
 def _least_loss(thresholds: Floats, outcomes: dict[str, Floats], current: float) -> float:
-    loss = outcomes.get("cost", -outcomes["f1"])
+    loss = _loss(outcomes)
     best = thresholds[loss <= loss.min() + 1e-12 * abs(loss.min())]
     return float(best[np.abs(best - current).argmin()])
 
 
-def _skips_alarms(curve: Curve, current: float) -> bool:
+def _may_raise(curve: Curve, current: float, raised: float) -> bool:
+    """Whether the labels speak for all the alarms between two thresholds. They always do for a lower one."""
+    if raised <= current:
+        return True
+    unreviewed = _starts_high(curve, current) or (_mostly_alarms(curve, current) and _is_sparse(curve, current, raised))
+    return not unreviewed or _clearly_false(curve, current, raised)
+
+
+def _starts_high(curve: Curve, current: float) -> bool:
     """Whether there is a gap without labels between the threshold and the lowest labelled alarm."""
-    scores = np.sort(np.r_[curve.normal, curve.anomalies])
-    lowest = scores[scores > current][: SPAN + 1]
-    only_alarms = scores[0] > current
+    alarms = [own[np.searchsorted(own, current, "right") :] for own in (curve.normal, curve.anomalies)]
+    lowest = np.sort(np.concatenate([own[: SPAN + 1] for own in alarms]))[: SPAN + 1]
+    only_alarms = min(curve.normal[0], curve.anomalies[0]) > current
     return bool((only_alarms or len(lowest) > SPAN) and lowest[0] - current > lowest[-1] - lowest[0])
 
 
+def _is_sparse(curve: Curve, current: float, raised: float) -> bool:
+    """Whether labels are missing along a move. In traffic the alarms thin out upwards, and leave no wide gap below."""
+    scores = np.sort(np.r_[curve.normal, curve.anomalies])
+    start, middle, end = np.searchsorted(scores, [current, current / 2 + raised / 2, raised], "right")
+    if end - 1 - middle > middle - start:  # the move ends at a labelled row, which is no evidence
+        return True
+    gaps = np.diff(scores[start:end], prepend=current)
+    above = scores[start + gaps.argmax() :][: SPAN + 1]
+    return bool(gaps.max() > max(above[-1] - above[0], (raised - current) / 3))
+
+
+def _mostly_alarms(curve: Curve, current: float) -> bool:
+    """Whether most of the rows that are labelled normal are flagged, which a sample of the traffic seldom is."""
+    return 2 * curve.at(current)["false_positives"] > len(curve.normal)
+
+
 def _clearly_false(curve: Curve, current: float, raised: float) -> bool:
-    """Whether the labelled alarms between two thresholds are, beyond chance, hardly ever real and not worth having."""
+    """Whether the labelled alarms between two thresholds are most of all, hardly ever real and not worth having.
+
+    That is so when the normal data has shifted past the threshold, which also leaves a gap above it.
+    """
     before, after = curve.at(current), curve.at(raised)
     real = before["true_positives"] - after["true_positives"]
     count = real + before["false_positives"] - after["false_positives"]
+    if count < LEAST_SILENCED * (before["true_positives"] + before["false_positives"]):
+        return False
     share = wilson_interval(real / count, count)[1]
     anomaly_weight, normal_weight = curve.weights
     if curve.costs.miss is None or curve.costs.false_alarm is None:

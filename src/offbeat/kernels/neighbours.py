@@ -12,6 +12,8 @@ from offbeat.kernels.simd import LANES
 
 ROTATED_COLUMNS = range(6, 257)  # where turning to principal axes repays its cost
 BOXED_AXES = 24
+#: Rescaled rows that are nearer than this are copies, read with another rounding: 2.01 s and 2010 ms.
+SAME = 1e-12
 LARGEST = 1e300  # of a row's entries, so that their sum over a sample is finite
 
 
