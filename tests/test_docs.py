@@ -41,6 +41,14 @@ def lay_out(photographs):
     np.save("logits.npy", digits()[0][:, 3] / 20)
 
 
+@pytest.fixture(autouse=True)
+def forget_example_classes():
+    """Offbeat's own classes register on import, perhaps during a test, and must stay."""
+    yield
+    for name in [name for name, cls in storage._classes.items() if cls.__module__ == __name__]:
+        del storage._classes[name]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples_and_links(page, tmp_path, monkeypatch):
     text = page.read_text("utf-8")
@@ -50,7 +58,6 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
         headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(storage, "_classes", dict(storage._classes))
     lay_out(page.stem == "photographs")
     names = {"__name__": __name__}
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
