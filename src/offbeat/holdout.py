@@ -67,6 +67,8 @@ def plan(
     folds = [np.flatnonzero((held_in == i) & ~staple) for i in range(taken)]
     withheld = [np.flatnonzero((np.array([fold, *blocks]) == i).any(axis=0) & ~staple) for i in range(taken)]
     held = held_in < taken
+    if dependence is not None and not held.any():  # the few groups of these folds have no rows in their blocks
+        return plan(values, groups, None, random, cross_fit=cross_fit, every_row=every_row)
     independent = max(min(len(np.unique(unit[held])), int(held.sum()) // reach), 1)
     return Plan(folds, np.flatnonzero(held & staple), independent, withheld)
 
