@@ -38,7 +38,9 @@ def of_columns(schema: AnySchema) -> list[str]:
     held = [f"the names of all {len(schema.columns):,} columns"]
     for column in schema.columns:
         if isinstance(column, CategoryColumn) and column.labels and not column.boolean:
-            which = f"the {len(column.labels):,} common" if column.open else f"all {len(column.labels):,}"
+            which = (
+                f"the {len(column.labels):,} common" if column.open or column.periods else f"all {len(column.labels):,}"
+            )
             held.append(f'{which} values of "{column.name}", as they were written')
     numbers = [column for column in schema.columns if isinstance(column, NumberColumn)]
     if schema.kind != "outputs":
@@ -46,6 +48,8 @@ def of_columns(schema: AnySchema) -> list[str]:
         held.append(f"each scored number's lowest and highest value, mean and deviation{shares}")
     if worded := [column.name for column in numbers if column.empty]:
         held.append(f"the words that stood in place of numbers in {listing(worded)}")
+    if bounded := [column.name for column in numbers if column.absurd is not None]:
+        held.append(f"a bound on the numbers in cells that did not fit {listing(bounded)}")
     return held
 
 

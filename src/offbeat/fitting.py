@@ -209,7 +209,8 @@ def _hold_out(training: Training, material: Material, *, every_row: bool = False
         context.progress("Fitting", steps - 1, steps)
         scorer = material.fit()
     scores.append(material.score(scorer, plan.staples))  # by the shipped fit, so that new copies tie with them
-    kinds.append(np.zeros((len(plan.staples), len(fields)), np.uint8))
+    if len(plan.staples):  # they are within the limits, but may be unreadable
+        kinds.append(KINDS[schema.kind].limits(values, fields).check(values[plan.staples]))
     context.progress("Fitting", steps, steps)
     rows = np.concatenate([*plan.folds, plan.staples])
     return _HeldOut(scorer, rows, np.concatenate(scores), np.concatenate(kinds), plan.independent, method)

@@ -20,6 +20,7 @@ from offbeat.encoders.outputs import OutputSchema
 from offbeat.encoders.pictures import PictureSchema
 from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError, listing
+from offbeat.io.display import shortened
 from offbeat.io.table import Table
 from offbeat.kinds import KINDS, AnySchema
 from offbeat.labels import Classes, Label, Labels
@@ -29,6 +30,8 @@ from offbeat.scorer import Material
 #: The name of one column, of several, or of none.
 Names = str | Collection[str] | None
 
+MOST_MISFIT_COLUMNS = 5  # that a notice gives a count and an example for
+LONGEST_EXAMPLE = 40  # characters
 LEAST_ROWS = 5
 
 
@@ -97,7 +100,7 @@ class Training:
             notices.append(f"Learnt nothing from {cells.unreadable()}.")
             _check_count(count - len(cells.problems), table, f" It has {cells.unreadable()}.")
             whole = whole.only(np.delete(whole.rows, list(cells.problems)))
-        notices += _column_notices(schema, whole.values)
+        notices += _column_notices(whole)
         if isinstance(schema, SeriesSchema):
             return replace(whole, values=cells.values[rows := schema.settled(cells)], rows=rows)
         return whole
@@ -209,7 +212,8 @@ def _check_count(count: int, table: Table, cause: str = "") -> None:
         )
 
 
-def _column_notices(schema: AnySchema, values: Floats) -> list[str]:
+def _column_notices(training: Training) -> list[str]:
+    schema = training.schema
     notices = [
         f'"{column.name}" is carried to the output but not scored: {column.why}. --type overrides this.'
         for column in schema.columns
@@ -217,6 +221,17 @@ def _column_notices(schema: AnySchema, values: Floats) -> list[str]:
     ]
     if schema.kind in ("pictures", "outputs"):
         return notices
-    if names := dict.fromkeys(schema.fields[j].column for j in np.flatnonzero(np.isinf(values).any(axis=0))):
-        notices.append(f"Some cells in {listing(names)} do not fit their column's type; nothing was learnt from them.")
+    misfits = np.isinf(training.values)
+    fields = {schema.fields[j].column: j for j in np.flatnonzero(misfits.any(axis=0))}
+    counts = []
+    for name, j in list(fields.items())[:MOST_MISFIT_COLUMNS]:
+        rows = training.rows[misfits[:, j]]
+        example = shortened(training.cells.written[name][int(rows[0])], LONGEST_EXAMPLE)
+        counts.append(f"{len(rows):,} in {listing([name])}, such as {listing([example])}")
+    if len(fields) > len(counts):
+        counts.append(f"more in {len(fields) - len(counts):,} other column(s)")
+    if counts:
+        notices.append(
+            f"Some cells do not fit their column's type, and nothing was learnt from them: {'; '.join(counts)}."
+        )
     return notices

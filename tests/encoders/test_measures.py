@@ -305,3 +305,13 @@ def test_an_absurd_amount_is_flagged_in_a_spelling_that_training_could_not_read(
 )
 def test_a_spreadsheets_apostrophe_is_no_part_of_a_number(training, cells, values):
     assert learnt(training)[1](cells) == pytest.approx(values, nan_ok=True)
+
+
+def test_fit_counts_the_cells_that_do_not_fit_and_quotes_one():
+    model = offbeat.fit({"amount": [*spelt("${:.2f}", n=200), "€7.50", "€8.50", "€9.50"]}, "gaussian")
+    assert any('3 in "amount", such as "€7.50"' in notice for notice in model.notices)
+
+
+def test_usual_misfits_in_a_tables_only_column_are_no_alarm():
+    model = offbeat.fit({"amount": spelt("${:.2f}", n=380) + spelt("€{:.2f}", n=20)}, "gaussian")
+    assert model.detect({"amount": ["€450.00", "€9,999,999.00"]})["is_anomaly"].to_list() == [False, True]
