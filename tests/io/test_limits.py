@@ -9,10 +9,12 @@ from decimal import Decimal
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import offbeat
-from offbeat.io import batches, delimited, limits
+from offbeat.io import batches, delimited, limits, parquet
 from offbeat.io.read import read_batches, read_table
 
 WIDE = ",".join(f"c{j}" for j in range(1000)) + "\n" + ("1," * 999 + "1\n") * 3
@@ -125,3 +127,37 @@ def test_a_type_that_only_polars_reads(tmp_path, monkeypatch):
     frame.write_parquet(tmp_path / "a.parquet")
     monkeypatch.setattr(batches, "PARQUET_CELLS", 10)
     assert read_table(tmp_path / "a.parquet").frame.equals(frame)
+
+
+def repeated(value, count=3000):
+    """Short values first, so that they are no guide to the rest."""
+    codes = np.minimum(np.arange(count) // 100, 1).astype("int32")
+    return pa.DictionaryArray.from_arrays(codes, [value[:1], value])
+
+
+LONG = repeated("a" * 10_000)
+REPEATS = {
+    "binary": repeated(b"a" * 10_000),
+    "record": pa.StructArray.from_arrays([pa.array([1] * 3000), LONG], ["n", "text"]),
+    "list": pa.ListArray.from_arrays(np.arange(3001, dtype="int32"), LONG),
+    "map": pa.MapArray.from_arrays(np.arange(3001, dtype="int32"), pa.array([1] * 3000), LONG),
+    "fixed": pa.array([b"a" * 10_000] * 3000, pa.binary(10_000)),
+}
+
+
+@pytest.mark.parametrize("name", REPEATS)
+@pytest.mark.parametrize("cells", [1000, 10**6])
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_parquet_that_repeats_a_long_value(tmp_path, monkeypatch, name, cells, store_schema):
+    path = tmp_path / "a.parquet"
+    pq.write_table(
+        pa.table({"c": REPEATS[name]}), path, store_schema=store_schema, compression="zstd", write_statistics=False
+    )
+    monkeypatch.setattr(batches, "PARQUET_CELLS", cells)
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 2_000_000)
+    heights = [table.frame.height for table in read_batches(path)]
+    assert sum(heights) == 3000
+    assert max(heights) < 250
+    monkeypatch.setattr(limits, "FREE_TABLE", 1000)
+    with pytest.raises(offbeat.OffbeatError, match="times its size"):
+        read_table(path)

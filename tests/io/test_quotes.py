@@ -62,7 +62,8 @@ def test_stray_quotes_are_text(name, column, separator, end):
 
 def test_the_first_stray_quote_is_named():
     table = read("a,b\n" + "1,x\n" * 4 + '2,"\n3,y\n4,"\n5,z\n')
-    assert table.notices == ["Read 2 stray quote(s) in a.csv as text, the first in line 6."]
+    assert len(table.notices) == 1
+    assert table.notices[0].startswith("Read 2 stray quote(s) in a.csv as text, the first in line 6.")
 
 
 def test_ditto_marks_side_by_side_and_beside_quoted_cells():
@@ -122,6 +123,93 @@ def test_what_the_csv_module_writes_comes_back(cells, size):
     assert read(file.getvalue(), size).frame.rows() == rows
 
 
+def shop(count=120):
+    return [[str(i), f"{i}.5", "ok"] for i in range(count)]
+
+
+@pytest.mark.parametrize("first", [0, 10])
+@pytest.mark.parametrize("apart", [3, 20, 90])
+@pytest.mark.parametrize("opening", ['"big', '"big, red', '"'])
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_strays_in_lines_of_other_widths(first, apart, opening, is_ragged):
+    rows = [[*row, "new" if i % 3 == 1 else None] if is_ragged else row for i, row in enumerate(shop())]
+    if is_ragged and "," in opening:
+        rows[first][3] = "new"
+    rows[first][2], rows[first + apart][2] = opening, 'nail 5"'
+    text = plain([list("abcd")[: len(rows[0])], *(filter(None, row) for row in rows)])
+    for size in (None, 97):
+        assert read(text, size).frame.rows() == list(map(tuple, rows))
+
+
+@pytest.mark.parametrize("row", [-1, -2, -3])
+@pytest.mark.parametrize("column", range(3))
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_stray_quote_near_the_end(row, column, end):
+    rows = shop()
+    rows[row][column] = '"big'
+    assert read(plain([list("abc"), *rows]).rstrip() + end).frame.rows() == list(map(tuple, rows))
+
+
+def test_the_layout_is_found_in_spite_of_quotes():
+    assert read('a,b\n"big, red,318\n' + "bolt,595\n" * 20).frame.row(0) == ('"big, red', "318")
+    assert read('1,"High St\nLeeds",2,3,4\n' * 20).frame.rows() == [("1", "High St\nLeeds", "2", "3", "4")] * 20
+    assert read('1,"1,2\n3,4",2,3,4\n' * 20).frame.rows() == [("1", "1,2\n3,4", "2", "3", "4")] * 20
+
+
+def test_ditto_marks_in_different_columns():
+    for first, second in [(0, 2), (2, 0), (1, 2)]:
+        rows = shop()
+        rows[10][first] = rows[12][second] = '"'
+        assert read(plain([list("abc"), *rows])).frame.rows() == list(map(tuple, rows))
+
+
+PASTED = [
+    "Order:\n2, 9.99, widget\n10, 4.50, bolt\n30, 12.00, nut 5",
+    "see rows:\n1,99.5,ok\n2,101.2,ok\n3,100.1,fine\n4,98.0,good",
+    "see rows:\n1,99.5,took 4\n2,101.2,took 7\n3,100.1,took 9",
+    "\n1,99.5,ok\n2,101.2,ok\n3,100.1,fine\n4,98.0,good\n",
+    "Order\nwidget,2,9.99\nbolt,1,4.5\nnut,7,0.1\n",
+    "Trace\n" + "2024-01-01 10:00:00,123 INFO a,b\n" * 80,
+    "items\n" + "12, 3.5, High Street\n" * 80 + "end",
+    "1,2,3\n" * 80 + "4,5,6",
+]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("column", range(3))
+@pytest.mark.parametrize("cell", PASTED, ids=range(len(PASTED)))
+def test_pasted_lines_stay_one_cell_and_are_mentioned(quoting, column, cell):
+    rows = [row[:2] for row in shop()]
+    for i, row in enumerate(rows):
+        row.insert(column, cell if i == 10 else "ok")
+    csv.writer(file := io.StringIO(), quoting=quoting).writerows([list("abc"), *rows])
+    table = read(file.getvalue())
+    assert table.frame.rows() == list(map(tuple, rows))
+    assert f"line 12 ({cell.count(chr(10)) + 1} lines)" in table.notices[0]
+
+
+def test_a_file_that_quotes_all_text_has_no_stray_pairs():
+    rows = [(i, i + 0.5, "see\n" + "1,2.5,ok\n" * 80 + "2,3.5,nail 5" if i == 9 else "ok") for i in range(30)]
+    csv.writer(file := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows([list("abc"), *rows])
+    assert read(file.getvalue()).frame["c"].to_list() == [row[2] for row in rows]
+
+
+def test_short_rows_never_vanish_unmentioned():
+    table = read("a,b,c,d\n" + "1,x,y,z\n" * 9 + '2,"big\n3,red"\n4,x\n')
+    assert "line 11 (2 lines)" in table.notices[0]
+
+
+@pytest.mark.parametrize("apart", [1, 90])
+def test_the_option_settles_it(apart):
+    rows = shop()
+    rows[10][2], rows[10 + apart][2] = '"big', 'red"'
+    text = plain([list("abc"), *rows])
+    assert read(text, 97, quotes="one-line").frame.rows() == list(map(tuple, rows))
+    standard = read(text, 97, quotes="standard")
+    assert standard.frame.rows() == list(map(tuple, csv.reader(io.StringIO(text))))[1:]
+    assert standard.notices == []
+
+
 def test_leading_spaces_stay_whatever_other_cells_hold():
     text = 'n,note\n1,  indented\n2,"he said, ""no"""\n3, "a, b" \n4,5" nail,\n5, x\n'
     assert read(text).frame["note"].to_list() == ["  indented", 'he said, "no"', "a, b", '5" nail', " x"]
@@ -132,7 +220,7 @@ def test_a_ditto_mark_holds_a_pipe_up_for_one_line():
         yield from ((line, False) for line in [b"a,b\n1,x\n", b'2,"\n', b"3,y\n"])
         raise AssertionError("waited for more")
 
-    blank = Table(pl.DataFrame())
+    blank = Table(pl.DataFrame(), live=True)
     tables = checked(delimited_batches(text_chunks(arriving(), blank, quoted=True), blank, ["a"], piped=True))
     assert [next(tables).frame["b"].to_list() for _ in range(2)] == [["x"], ['"', "y"]]
 

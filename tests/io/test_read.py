@@ -208,7 +208,7 @@ def test_layout_options(saved):
         ("a,b\n", "a.csv", "no rows"),
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "a.csv", "line 3"),
         ("a,b\n" + "1,2\n" * 500 + "3,4,5\n", "a.csv", "line 502"),
-        ('a,b\n1,2\n"3,4\n5,6\n', "a.csv", "line 3"),
+        ('a,b\n1,2\n3,"cut\noff in\nthe middle', "a.csv", "line 3"),
         ('{"a": 1}\n{"a": \n', "a.jsonl", "line 2"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:30], "a.csv.gz", "gzip"),
         ("a,b\n1,2\n", "a.parquet", "Parquet"),

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from heapq import nlargest
 from itertools import islice
 
 import polars as pl
@@ -14,12 +15,13 @@ from offbeat.errors import OffbeatError
 from offbeat.io.chunks import Chunk, check_record_length
 from offbeat.io.layout import HEAD_ROWS, Layout, empty_rows_notice, find_header
 from offbeat.io.limits import MOST_COLUMNS, check_width
-from offbeat.io.quotes import Quotes, line_end
+from offbeat.io.quotes import Mended, Quotes, line_end
 from offbeat.io.table import Table, fold
 
 SEPARATORS = "\t;|,"  # on equal evidence the earlier wins: commas also occur inside numbers
 HEADER_LINES = 10  # of a pipe, within which the expected names must come
 LINES_IN_RECORD = 3  # allowed for in the head; with more, fewer records show the layout
+CELLS_NAMED = 3  # in a notice
 MOST_SEPARATORS = 25 * MOST_COLUMNS  # in a line that Python splits; quoted cells may hold many of them
 # Short rows are filled up with empty cells of 16 bytes each. These trade ragged files against memory.
 FREE_CELLS, CELLS_PER_CHARACTER = 2_000_000, 2
@@ -55,9 +57,10 @@ def _after_lines(text: str, count: int) -> int:
     return position
 
 
-def _first_records(text: str, separator: str, count: int, *, last: bool) -> list[tuple[int, list[str]]]:
+def _first_records(text: str, separator: str, count: int, table: Table, *, last: bool) -> list[tuple[int, list[str]]]:
     """About `count` of `_records`, with none swallowed by a stray quote."""
-    start = Quotes(separator).mend(text, last=last, stop=_after_lines(text, LINES_IN_RECORD * count))
+    quotes = Quotes(separator, None, table.options.get("quotes"), text)
+    start = quotes.mend(text, last=last, stop=_after_lines(text, LINES_IN_RECORD * count))
     records = []
     for lines, record in islice(_records(start.text, separator), count):
         records.append((lines, record))
@@ -66,17 +69,18 @@ def _first_records(text: str, separator: str, count: int, *, last: bool) -> list
     return records
 
 
-def _find_separator(text: str, expected: Collection[str], *, last: bool) -> str:
+def _find_separator(text: str, table: Table, expected: Collection[str], *, last: bool) -> str:
     """The separator that finds the `expected` names, or else splits most lines into equally many cells."""
     wanted = {fold(name) for name in expected}
 
     def merit(separator: str) -> tuple[bool, float]:
         try:
-            rows = [row for _, row in _first_records(text, separator, HEAD_ROWS, last=last) if row not in _BLANK]
+            head = _first_records(text, separator, HEAD_ROWS, table, last=last)
         except _TooWideError:
             return True, 1  # so that the file is refused for its width
         except csv.Error:
             return False, 0
+        rows = [row for _, row in head if row not in _BLANK]
         if not rows:
             return False, 0
         width, count = Counter(map(len, reversed(rows))).most_common(1)[0]
@@ -135,6 +139,7 @@ class _Reader:
 
     separator: str
     width: int
+    quotes: Quotes
     lines_before: int  # those that have been read
     pending: str = ""  # a record whose quote is still open
     layout: Layout | None = None
@@ -144,7 +149,8 @@ class _Reader:
         """Fill `table` from the start of a file, which is all of it if it is `last`."""
         text, separator = _unwrapped(text, table, expected, last=last)
         header_lines, header, width = _understand(text, separator, table, expected, last=last)
-        reader = cls(separator, width, header_lines)
+        quotes = Quotes(separator, width, table.options.get("quotes"), text)
+        reader = cls(separator, width, quotes, header_lines)
         body = reader._cells(text[_after_lines(text, header_lines) :], table, last=last)
         reader.layout = Layout.of(body, header, table)
         table.frame = reader.layout.tidy(body, table, first=True, last=last)
@@ -159,18 +165,8 @@ class _Reader:
 
     def _cells(self, text: str, table: Table, *, last: bool) -> pl.DataFrame:
         """The whole records at the start of `text`. The rest becomes `pending`."""
-        mended = Quotes(self.separator, self.width).mend(text, last=last)
-        if mended.stray:
-            line = self.lines_before + text.count("\n", 0, mended.stray[0]) + 1
-            table.notices.append(
-                f"Read {len(mended.stray):,} stray quote(s) in {table.source} as text, the first in line {line}."
-            )
-        if mended.doubtful:
-            line = self.lines_before + text.count("\n", 0, mended.doubtful[0]) + 1
-            table.notices.append(
-                f"In {table.source}, the quoted cell that starts in line {line} has lines that look like rows. "
-                "They were read as one cell; if they are rows, remove the stray quote."
-            )
+        mended = self.quotes.mend(text, last=last, live=table.live)
+        table.notices += self._quote_notices(text, mended, table.source)
         lines = mended.text.count("\n")
         compact = self._without_blank_lines(mended.text, lines, table, last=last)
         body = _read_strictly(compact, self.width, self.separator)
@@ -180,6 +176,27 @@ class _Reader:
         self.pending = text[mended.used :]
         check_record_length(len(self.pending), table.source, self.lines_before + 1)
         return body
+
+    def _quote_notices(self, text: str, mended: Mended, source: str) -> list[str]:
+        """Name the first stray quote, and the longest of the cells that may have swallowed rows."""
+
+        def line(position: int) -> int:
+            return self.lines_before + text.count("\n", 0, position) + 1
+
+        notices = []
+        if mended.stray:
+            notices.append(
+                f"Read {len(mended.stray):,} stray quote(s) in {source} as text, the first in line "
+                f"{line(mended.stray[0])}. If they enclose cells, give --quotes standard."
+            )
+        if mended.doubtful:
+            longest = nlargest(CELLS_NAMED, mended.doubtful, key=lambda span: text.count("\n", *span))
+            places = [f"line {line(start)} ({line(end) - line(start) + 1:,} lines)" for start, end in longest]
+            notices.append(
+                f"Kept {len(mended.doubtful):,} quoted cell(s) of {source} whole that have lines like rows; the "
+                f"longest: {', '.join(places)}. If those are rows, give --quotes one-line."
+            )
+        return notices
 
     def _without_blank_lines(self, text: str, lines: int, table: Table, *, last: bool) -> str:
         """Every line takes a cell in every column. Where that is far more than the text, drop or refuse lines."""
@@ -226,7 +243,7 @@ def _unwrapped(text: str, table: Table, expected: Collection[str], *, last: bool
     separator = table.options.get("separator")
     if declared := re.match(r'"?sep=(.)"?(?=\r?\n)', text):  # Excel's way to name the separator
         separator, text = separator or declared[1], text[declared.end() :]
-    separator = "\t" if separator in ("tab", r"\t") else separator or _find_separator(text, expected, last=last)
+    separator = "\t" if separator in ("tab", r"\t") else separator or _find_separator(text, table, expected, last=last)
     if len(separator.encode()) != 1 or separator in '"\r\n':
         raise OffbeatError(f'--separator takes one plain character, or "tab"; got "{separator}".')
     if separator == " ":
@@ -238,8 +255,9 @@ def _understand(
     text: str, separator: str, table: Table, expected: Collection[str], *, last: bool
 ) -> tuple[int, list[str] | None, int]:
     """The number of lines above the rows, the header and the width."""
+    count = HEAD_ROWS + max(table.options.get("header_row") or 0, 0)
     try:
-        head = _first_records(text, separator, HEAD_ROWS + max(table.options.get("header_row") or 0, 0), last=last)
+        head = _first_records(text, separator, count, table, last=last)
     except csv.Error as error:
         raise OffbeatError(
             f"{table.source} is not a readable table: {error}. Check its quotes and line ends."

@@ -31,11 +31,17 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
+def is_gap(cell: str) -> bool:
+    """Whether a cell is empty, or holds what stands in place of a number, such as n/a."""
+    return _GAP.fullmatch(fold(cell)) is not None
+
+
 def _filled(row: Sequence[str]) -> set[int]:
     return {j for j, cell in enumerate(row) if cell.strip()}
 
 
-def _number_columns(rows: Rows) -> set[int]:
+def number_columns(rows: Rows) -> set[int]:
+    """The positions at which most filled cells are numbers."""
     columns = {
         j: [row[j] for row in rows if j < len(row) and row[j].strip()] for j in range(max(map(len, rows), default=0))
     }
@@ -94,7 +100,7 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
     body = [rows[i] for i in used[max(1, len(used) // 2) :][:20]]
     widths = sorted(len(_filled(row)) for row in body) or [1]
     width = widths[len(widths) // 2]
-    numeric = _number_columns(body)
+    numeric = number_columns(body)
     wide = [i for i in used if len(_filled(rows[i]) | {0}) >= width] or used  # a header may leave an index unnamed
 
     start = wide[0]
@@ -102,11 +108,7 @@ def _first_full_row(rows: Rows, used: list[int]) -> tuple[int, bool]:
         cells = [rows[i][j] for j in numeric & _filled(rows[i])]
         if cells and all(map(is_number, cells)):
             break
-        if (
-            not cells
-            or any(is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells)
-            or _is_units(rows[i], numeric)
-        ):
+        if not cells or any(is_number(cell) or is_gap(cell) for cell in cells) or _is_units(rows[i], numeric):
             continue
         fuller = len({rows[i][j] for j in _filled(rows[i])}) - len({rows[start][j] for j in _filled(rows[start])})
         titled = rows[start][0].startswith("#") or (
@@ -170,7 +172,7 @@ class Layout:
             if last and _is_total([cell or "" for cell in body.row(-1)], body):
                 table.notices.append(f"Left out the totals row at the end of {table.source}.")
                 body = body.head(-1)
-            if first and self.headed and _is_units(top, _number_columns(middle)):
+            if first and self.headed and _is_units(top, number_columns(middle)):
                 table.notices.append(f"Left out the row of units below the header of {table.source}.")
                 body = body.slice(1)
         return body
@@ -213,7 +215,7 @@ def _is_units(row: Sequence[str], numeric: set[int]) -> bool:
     if not filled:  # a rule, or no unit for any number; a dash in every cell is a record with no values
         return "---" in "".join(row[:1]) or 1 < len(_filled(row)) < len(row)
     cells = [row[j].strip() for j in filled]
-    if not numeric & filled or any(is_number(cell) or _GAP.fullmatch(fold(cell)) for cell in cells):
+    if not numeric & filled or any(is_number(cell) or is_gap(cell) for cell in cells):
         return False
     if all(cell[0] in "[(" for cell in cells):
         return True

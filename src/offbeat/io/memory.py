@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.errors import OffbeatError
+from offbeat.io.arrow_types import from_arrow
 from offbeat.io.indexes import stored_index
 from offbeat.io.limits import check_width
 from offbeat.io.pictures import are_pictures, read_pictures
@@ -50,13 +51,18 @@ def read_object(data: Any, table: Table, expected: Collection[str] = ()) -> None
         _read_columns(record, table)
     elif is_list and _as_record(data[0]) is not None:
         _read_records(data, table)
+    elif is_list and _is_labelled_part(data[0]):
+        raise OffbeatError(
+            "The data are pairs of a label and a row or table, as `iterrows`, `items` and `groupby` give them. "
+            "Give the data frame itself, or the rows or tables without their labels."
+        )
     elif are_pictures(data):
         read_pictures(data, table)
     elif isinstance(data, pl.Series):
         table.frame = data.to_frame()
     elif hasattr(data, "__arrow_c_stream__"):
         metadata = getattr(getattr(data, "schema", None), "metadata", None) or {}
-        table.frame = pl.DataFrame(data)
+        table.frame = from_arrow(data)
         table.index_columns = stored_index(metadata.get(b"pandas"))
     else:
         _read_array(data, table)
@@ -99,6 +105,23 @@ def _as_record(row: Any) -> Mapping[Any, Any] | None:
     return None if names is None else dict(zip(numbered(names), row, strict=True))
 
 
+def _is_labelled_part(item: Any) -> bool:
+    if not isinstance(item, tuple) or len(item) != 2:
+        return False
+    part = item[1]
+    return is_frame(part) or _is_pandas(part, "Series") or _as_record(part) is not None
+
+
+def is_collection_of_rows(data: Any) -> bool:
+    """Whether it is as good as a list, such as a deque or a view of a dictionary, and no array, table or record."""
+    if isinstance(data, list | tuple | set | frozenset | str | bytes | bytearray) or is_dask(data) or is_frame(data):
+        return False
+    if hasattr(data, "shape") or hasattr(data, "__array__") or not isinstance(data, Iterable):
+        return False
+    has_items = isinstance(data, Collection) or (isinstance(data, Sized) and hasattr(data, "__getitem__"))
+    return has_items and _as_record(data) is None
+
+
 def _member(value: Any) -> Any:
     return _as_record(value) if is_dataclass(value) else value
 
@@ -111,7 +134,7 @@ def _field_names(row: Any) -> list[str] | None:
         return None if is_renamed else names
     if hasattr(row, "cursor_description"):  # pyodbc
         return [column[0] for column in row.cursor_description]
-    if hasattr(row, "keys") and hasattr(row, "__len__"):  # sqlite3, asyncpg, or a row of a pandas frame
+    if callable(getattr(row, "keys", None)) and hasattr(row, "__len__"):  # sqlite3, asyncpg, or a row of a pandas frame
         names = list(row.keys())
         return names if names and all(isinstance(name, str) for name in names) else None
     return None

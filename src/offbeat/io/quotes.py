@@ -1,18 +1,18 @@
 """Telling a CSV file's quoted cells from its stray quotes, such as ditto marks and inch marks.
 
-Two stray quotes on different lines are also valid CSV: one cell that holds all the rows between them. Such a quote is
-known by the lines that follow it, which look like the table's records. The verdict rests on a few lines only, so it
-does not depend on where a chunk ends, and a pipe is not held up for long.
+Two stray quotes on different lines are also valid CSV: one cell that holds all the rows between them. Valid CSV is read
+as it stands, unless the enclosed lines have the types of the table's columns and the quotes are plainly not a pair. A
+quote that makes the file invalid needs less evidence.
 """
 
 import re
 from dataclasses import dataclass, field
 from itertools import islice
+from statistics import mode
 
-from offbeat.io.layout import is_number
+from offbeat.io.enclosed import LOOKAHEAD, Enclosed
 
-LOOKAHEAD = 6  # lines: more would keep more tables that are pasted into a cell whole, and hold up a pipe for longer
-LEAST_RECORDS = 2  # in what may be a real cell, before they are taken for rows
+LEAST_NUMBERS = 4  # in the right columns, before an inch mark is believed not to close a cell
 
 _FILLED_LINE = re.compile(r"^[^\S\n]*+\S[^\n]*+", re.MULTILINE)
 _PADDED = re.compile(r'"(?: |(?<= "))')
@@ -32,7 +32,7 @@ class Mended:
     text: str
     used: int  # characters of the original; the rest starts with a record whose quote is still open
     stray: list[int]  # where quotes that would have joined rows or cells were read as text
-    doubtful: list[int]  # where quoted cells start whose lines look like rows
+    doubtful: list[tuple[int, int]]  # the spans of quoted cells that were kept, though they have lines like rows
 
 
 @dataclass
@@ -41,9 +41,10 @@ class _Scan:
 
     text: str
     last: bool
+    live: bool
     edits: list[tuple[int, int, str]] = field(default_factory=list)  # a span, and what takes its place
     stray: list[int] = field(default_factory=list)
-    doubtful: list[int] = field(default_factory=list)
+    doubtful: list[tuple[int, int]] = field(default_factory=list)
     verdicts: dict[tuple[int, int], bool | None] = field(default_factory=dict)  # on the ditto marks of the last line
 
     def as_text(self, start: int, end: int) -> None:
@@ -59,15 +60,19 @@ class _Scan:
                 done = end
         pieces.append(self.text[done:used])
         stray = [position for position in self.stray if position < used]
-        doubtful = [position for position in self.doubtful if position < used]
+        doubtful = [span for span in self.doubtful if span[0] < used]
         return Mended("".join(pieces), used, stray, doubtful)
 
 
 class Quotes:
-    """Mends the quotes of one table. Until its `width` is known, each line with a quote stands for it."""
+    """Mends the quotes of one table.
 
-    def __init__(self, separator: str, width: int | None = None) -> None:
-        self.separator, self.width = separator, width
+    Until its `width` is known, the lines near a quote stand for it. `rule` is the option `quotes`, which replaces all
+    judgement. `head` is the start of the file: if that has quotes where none are needed, a program wrote them all.
+    """
+
+    def __init__(self, separator: str, width: int | None = None, rule: str | None = None, head: str = "") -> None:
+        self.separator, self.width, self.rule = separator, width, rule
         mark = re.escape(separator)
         spaces = "" if separator == " " else " *+"
         cell_end = rf"(?={mark}|\r?\n|\r?\Z)"
@@ -75,30 +80,32 @@ class Quotes:
         cell_start = rf"(?<![^{mark}\n])"
         to_quote = rf'(?:[^"]*+{cell_start}|[^"]*?{cell_start}{spaces})'
         plain = rf"{one_line}{spaces}{cell_end}"
-        if width and width > 1:  # also the last quoted cell of a record, if it has too few separators to hold a row
+        if width and width > 1 and rule != "one-line":  # also a record's last quoted cell, if it is plainly prose
             words = rf'(?:[^"{mark}]++|"")*+'
-            few = rf'"(?!{spaces}{cell_end}){words}(?:{mark}{words}){{0,{width - 2}}}+"'
-            plain = rf'(?:{plain}|{few}{spaces}{cell_end}(?=[^"\n]*+\n))'
+            prose = rf'(?<! )"(?!{spaces}{cell_end}){words}(?:{mark} {words}){{0,{width - 1}}}+"'
+            plain = rf'(?:{plain}|{prose}{spaces}{cell_end}(?=[^"\n]*+\n))'
+        needless = re.compile(rf'{cell_start}"[^"{mark}\n]++"{cell_end}')
+        self._quotes_all_text = needless.search(head, 0, line_end(head, 0)) is not None
         self._regular = re.compile(rf'(?:{to_quote}{plain})*+[^"]*+')
         self._after_quoted = re.compile(spaces + cell_end)
         self._rest_of_cell = re.compile(rf"[^{mark}\r\n]*+")
         self._cell = re.compile(rf"{mark}({spaces}{one_line}{spaces}{cell_end}|[^{mark}]*+)")
         self._strict_cell = re.compile(rf'{mark}({spaces}"(?:[^"]++|"")*+"{spaces}{cell_end}|[^{mark}]*+)')
 
-    def mend(self, text: str, *, last: bool, stop: int | None = None) -> Mended:
+    def mend(self, text: str, *, last: bool, live: bool = False, stop: int | None = None) -> Mended:
         """Rewrite whole lines so that a strict parser reads what was meant.
 
         A quote that opens no cell becomes a character of its cell, and spaces around a quoted cell go. A quote that
         is never closed is left as it is if the text is the `last`. With `stop`, only about that much is mended.
+        In a `live` pipe, a ditto mark is believed as soon as a row follows it.
         """
-        mended = self._mend(text, last=last, stop=stop)
+        mended = self._mend(_Scan(text, last, live), len(text) if stop is None else stop)
         if self.separator != " " and _PADDED.search(mended.text):
             mended.text = "".join(_PADDING.split(mended.text))
         return mended
 
-    def _mend(self, text: str, *, last: bool, stop: int | None) -> Mended:
-        scan = _Scan(text, last)
-        stop = len(text) if stop is None else stop
+    def _mend(self, scan: _Scan, stop: int) -> Mended:
+        text = scan.text
         position = 0
         record_start = line_start = next_line = 0
         while (quote := self._next_irregular(text, position, stop)) < stop:
@@ -110,7 +117,7 @@ class Quotes:
             line = (line_start, next_line) if line_start == record_start else None
             end = self._mend_cell(scan, start, quote, line)
             if end is None:
-                return scan.result(len(text) if last else record_start)
+                return scan.result(len(text) if scan.last else record_start)
             if end >= next_line:  # the record goes on in a later line
                 line_start = text.rfind("\n", 0, end) + 1
                 next_line = line_end(text, end)
@@ -147,30 +154,42 @@ class Quotes:
         if on_one_line and not after:  # as in "Big" Joe
             scan.as_text(start, rest.end())
             return rest.end()
-        if line is None:
+        if self.rule == "standard":
             is_stray: bool | None = False
         elif on_one_line:
-            is_stray = self._is_ditto(text, quote) and self._are_dittos(scan, line)
+            is_stray = line is not None and self._is_ditto(text, quote) and self._are_dittos(scan, line)
         else:
-            is_stray = self._precedes_rows(scan, line, quoted)
+            is_stray = line is not None and self._precedes_rows(scan, line, quoted)
         if is_stray is None:
             return None
         if is_stray:
+            assert line is not None
+            end = rest.end()
+            if not self._is_ditto(text, quote):
+                end = self._end_of_stray_cell(text, line, quoted, end)
             scan.stray.append(quote)
-            scan.as_text(start, rest.end())
-            return rest.end()
+            scan.as_text(start, end)
+            return end
         if not is_closed:
             return None
         if after is None:  # the parser will name the line
             return quoted.end()
-        if line and not on_one_line and self._holds_rows(text, line, quoted):
-            scan.doubtful.append(quote)
+        if not (on_one_line or self.rule) and self.width and self._enclosed(text, line, quoted, None).deserve_notice():
+            scan.doubtful.append(quoted.span())
         return after.end()
 
     def _cells(self, line: str) -> list[str]:
         """The cells of a line, if its stray quotes are text."""
         line = line.rstrip("\r\n")
         return self._cell.findall(self.separator + line) if '"' in line else line.split(self.separator)
+
+    def _end_of_stray_cell(self, text: str, line: tuple[int, int], quoted: re.Match[str], end: int) -> int:
+        """Move a cell's `end` past the separators that its line has too many, as in `"big, red`."""
+        lines = self._enclosed(text, line, quoted, None)
+        surplus = len(lines.own) - lines.width
+        rest_of_line = text[end : line[1]].rstrip("\r\n")
+        pieces = rest_of_line.split(self.separator)
+        return end + len(self.separator.join(pieces[: max(surplus, 0) + 1]))
 
     def _are_dittos(self, scan: _Scan, line: tuple[int, int]) -> bool | None:
         """Whether the quotes of `","` are ditto marks, since only then has the line the table's width."""
@@ -183,7 +202,7 @@ class Quotes:
         as_quoted = self._strict_cell.findall(self.separator + own)
         if self.width is None or not len(as_quoted) < self.width == len(self._cells(own)):
             return False
-        open_cells = [cell for cell in as_quoted if cell.lstrip().startswith('"') and cell.count('"') % 2]
+        open_cells = list(filter(_is_open, as_quoted))
         if not open_cells:
             return True
         quote = line[0] + own.rfind(open_cells[-1].strip())  # the record may go on in the next line
@@ -196,75 +215,57 @@ class Quotes:
 
         `quoted` reaches to the next quote or the end of the text. None if it is too early to tell.
         """
+        if self.rule == "one-line":
+            return True
         text = scan.text
         is_ditto = self._is_ditto(text, quoted.start())
-        own = self._cells(text[slice(*line)])
-        width = self.width or len(own)
-        is_full = len(own) == width
-        if len(own) > width or not (is_full or is_ditto) or _has_escapes(own):
-            return False
-        lines = islice(_FILLED_LINE.finditer(text, line[1], line_end(text, quoted.end())), LOOKAHEAD)
-        following = [self._cells(one[0]) for one in lines]
-        rows = [cells for cells in following if len(cells) == width and not _has_escapes(cells)]
-        is_next_alike = is_full and bool(rows) and rows[0] is following[0] and _are_alike(own, rows[0])
         is_closed = quoted[1] is not None
-        is_closed_at_once = is_closed and len(following) == 1
-        if is_ditto and is_next_alike and not is_closed_at_once and _share_numbers([own, rows[0]]):
-            return True
+        is_closed_well = is_closed and self._after_quoted.match(text, quoted.end()) is not None
+        record_width = self._record_width(text, line, quoted) if is_closed_well else None
+        lines = self._enclosed(text, line, quoted, None if is_ditto else record_width)
+        if is_ditto and len(lines.own) > lines.width:
+            return False
 
-        if not (is_closed or scan.last or len(following) == LOOKAHEAD):
-            return None
-        if not following:
-            return is_ditto and is_full
-        if 2 * len(rows) <= len(following):
-            return False
-        if len(rows) >= LEAST_RECORDS and _share_numbers([own, *rows]):
+        follows_stray = bool(scan.stray) and scan.stray[-1] >= line[0]
+        is_invalid = record_width is None or record_width > (self.width or record_width) or follows_stray
+        if is_invalid and (is_closed or scan.last):
+            return lines.may_be_rows()
+
+        closing = self._cells(text[text.rfind("\n", 0, quoted.end()) + 1 : quoted.end()]) if is_closed else []
+        if is_ditto and lines.end_with_ditto(closing):
             return True
-        if not is_ditto or width == 1:
-            return False
-        could_be_cell = is_closed and self._after_quoted.match(text, quoted.end()) is not None
-        if len(following) == LOOKAHEAD or not could_be_cell:
+        is_table = lines.are_table() and not self._quotes_all_text
+        if is_table and len(lines.below) == LOOKAHEAD:
             return True
-        pairs = zip(own, following[-1], strict=False)
-        return is_next_alike and any(above.strip() == below.strip() == '"' for above, below in pairs)
+        if record_width is None:  # still open
+            return True if scan.live and is_ditto and is_table and lines.numbers() else None
+        is_no_pair = record_width < lines.width or lines.end_with_mark(closing)
+        return is_table and is_no_pair and lines.numbers() >= LEAST_NUMBERS
+
+    def _enclosed(self, text: str, line: tuple[int, int] | None, quoted: re.Match[str], width: int | None) -> Enclosed:
+        """The line of a quote, unless its record began earlier, and the first lines that it would take in.
+
+        `width` stands for the table's until that is known; failing both, most of the lines do.
+        """
+        found = _FILLED_LINE.finditer(text, line_end(text, quoted.start()), line_end(text, quoted.end()))
+        below = [self._cells(one[0]) for one in islice(found, LOOKAHEAD)]
+        own = self._cells(text[slice(*line)]) if line else [""]
+        before = self._cells(text[line[0] : quoted.start()]) if line else own
+        width = self.width or width or mode(map(len, [own, *below]))
+        return Enclosed(own, min(len(before), len(own)) - 1, below, width)
+
+    def _record_width(self, text: str, line: tuple[int, int], quoted: re.Match[str]) -> int:
+        """How many cells the record has if the quotes are a pair, up to one that opens another quote."""
+        before = self._strict_cell.findall(self.separator + text[line[0] : quoted.start()])
+        rest_of_line = text[quoted.end() : line_end(text, quoted.end())].rstrip("\r\n")
+        after = self._strict_cell.findall(self.separator + rest_of_line)
+        opening = (count for count, cell in enumerate(after, 1) if _is_open(cell))
+        return len(before) - 1 + next(opening, len(after))
 
     def _is_ditto(self, text: str, quote: int) -> bool:
         """Whether the quote at the start of a cell is all of it, if it is taken as text."""
         return self._after_quoted.match(text, quote + 1) is not None
 
-    def _holds_rows(self, text: str, line: tuple[int, int], quoted: re.Match[str]) -> bool:
-        """Whether a cell that stays whole has lines enough like the table's rows to be worth a notice."""
-        if self.width is None or quoted[0].count(self.separator) < self.width - 1:
-            return False
-        lines = _FILLED_LINE.findall(text, line[1], line_end(text, quoted.end()))
-        rows = [cells for cells in map(self._cells, lines) if len(cells) == self.width]
-        if not rows or 2 * len(rows) < len(lines):
-            return False
-        if self._is_ditto(text, quoted.start()) or len(rows) >= LOOKAHEAD:
-            return True
-        own = self._cells(text[slice(*line)])
-        is_long = self.width > 1 and len(rows) > LEAST_RECORDS
-        return is_long or _share_numbers([own, *rows[:LOOKAHEAD]])
 
-
-def _has_escapes(cells: list[str]) -> bool:
-    """Whether quotes are doubled outside a quoted cell, as only a program that writes real CSV leaves them."""
-    return any('""' in cell and not _QUOTED.fullmatch(cell.strip()) for cell in cells)
-
-
-def _are_alike(row: list[str], other: list[str]) -> bool:
-    """Whether, in most of the columns that two rows fill, both have a number or neither has."""
-    pairs = [(one.strip('" '), two.strip('" ')) for one, two in zip(row, other, strict=True)]
-    agreements = [is_number(one) == is_number(two) for one, two in pairs if one and two]
-    return 2 * sum(agreements) > len(agreements) or len(row) == 1
-
-
-def _share_numbers(rows: list[list[str]]) -> bool:
-    """Whether some column holds a number in at least two of the rows, and in most of those that fill it."""
-    for column in zip(*rows, strict=False):
-        cells = [cell.strip('" ') for cell in column]
-        filled = [cell for cell in cells if cell]
-        numbers = sum(map(is_number, filled))
-        if numbers >= 2 and 3 * numbers > 2 * len(filled):
-            return True
-    return False
+def _is_open(cell: str) -> bool:
+    return cell.lstrip().startswith('"') and cell.count('"') % 2 == 1

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.errors import OffbeatError, choices, listing
+from offbeat.io.arrow_types import with_plain_types
 from offbeat.io.batches import file_batches
 from offbeat.io.files import opened
 from offbeat.io.indexes import index_columns
@@ -27,7 +28,7 @@ from offbeat.io.table import ReadOptions, Table
 Data = Any
 
 _PATTERN = re.compile(r"\*|\^.*\$")
-_CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
+_CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first"), "quotes": ("standard", "one-line")}
 
 
 def check_options(options: ReadOptions) -> None:
@@ -148,6 +149,7 @@ def checked(tables: Iterable[Table]) -> Iterator[Table]:
         check_width(table.frame.width, table.source)
         if any(map(_PATTERN.fullmatch, table.frame.columns)):  # Polars would take such a name for a pattern
             table.frame = table.frame.rename(lambda name: f"{name} " if _PATTERN.fullmatch(name) else name)
+        table.frame = with_plain_types(table.frame)
         notices += table.notices
         if not table.frame.is_empty():
             numbers = np.arange(count, count + table.frame.height) if count else None

@@ -122,7 +122,7 @@ def has_infinity(column: pl.Series) -> bool:
     if column.dtype == pl.Struct:
         return any(map(has_infinity, _members(column)))
     if column.dtype in (pl.List, pl.Array):
-        return has_infinity(_items(column))
+        return has_infinity(items_of(column))
     return column.dtype.is_float() and column.is_infinite().any()
 
 
@@ -187,12 +187,16 @@ def _members(column: pl.Series) -> list[pl.Series]:
     return column.struct.unnest().get_columns() if column.dtype == pl.Struct else [column.alias(NO_RECORD)]
 
 
-def _as_list(column: pl.Series) -> pl.Series:
+def as_list(column: pl.Series) -> pl.Series:
+    """Turn a column of lists, arrays or maps into one of lists."""
+    if column.dtype == pl.Map:
+        return column.map.entries()
     return column.arr.to_list() if column.dtype == pl.Array else column
 
 
-def _items(column: pl.Series) -> pl.Series:
-    return _as_list(column).explode(empty_as_null=False)
+def items_of(column: pl.Series) -> pl.Series:
+    """Return the items of all the column's lists, arrays or maps."""
+    return as_list(column).explode(empty_as_null=False, keep_nulls=False)
 
 
 def _misfits(column: pl.Series, dtype: Any, above: Place = ()) -> Iterator[Misfit]:
@@ -205,7 +209,7 @@ def _misfits(column: pl.Series, dtype: Any, above: Place = ()) -> Iterator[Misfi
         for member in _members(column):
             yield from _misfits(member, member_types[member.name], (*place, member.name))
     elif isinstance(dtype, pl.List | pl.Array):
-        yield from _misfits(_items(column), dtype.inner, (*place, None))
+        yield from _misfits(items_of(column), dtype.inner, (*place, None))
     elif not holds(column, dtype):
         yield place, dtype
 
@@ -238,7 +242,7 @@ def converted(column: pl.Series, dtype: Any) -> pl.Series:
         return pl.select(pl.when(column.is_not_null()).then(members.to_struct())).to_series().alias(column.name)
     if isinstance(dtype, pl.List | pl.Array):
         items = pl.element().map_batches(lambda own: converted(own, dtype.inner), dtype.inner, is_elementwise=True)
-        return _as_list(column).list.eval(items).cast(dtype)
+        return as_list(column).list.eval(items).cast(dtype)
     if dtype.is_float() and column.dtype.is_decimal():  # by way of text, which gives the nearest float
         return as_text(column).cast(dtype)
     return column.cast(dtype)

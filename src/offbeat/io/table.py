@@ -24,6 +24,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     separator: str | None
     header_row: int | None  # counted from 1; 0 if there is no header
+    quotes: Literal["standard", "one-line"] | None
     sheet: str | None
     decimal: Literal[".", ","] | None
     dates: Literal["day-first", "month-first"] | None
