@@ -149,3 +149,12 @@ def test_sparse_lines_come_in_smaller_batches(saved, monkeypatch):
     assert read_table(saved(rows)).frame.equals(expected)
     with pytest.raises(offbeat.OffbeatError, match="1,000 cells empty"):
         read_table(rows)
+
+
+@pytest.mark.parametrize("form", ["{}", "[{}]"])
+def test_json_numbers_that_a_float_would_round_are_text(tmp_path, form):
+    long = ["12345678901234567.89", "1.000000000000000001", "-99999999999999.99", "0.00123456789012345678"]
+    floats = ["0.10000000000000001", "0.30000000000000004", "1.500000000000000000000", "1.000000000000000056e-01"]
+    for number, value in [*zip(long, long, strict=True), *zip(floats, map(float, floats), strict=True)]:
+        (tmp_path / "a.json").write_text(form.format(f'{{"a": {number}, "b": 0.10000000000000001}}'))
+        assert read_table(tmp_path / "a.json").frame.rows() == [(value, 0.1)]

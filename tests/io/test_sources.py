@@ -259,3 +259,10 @@ def test_one_faint_pixel_keeps_a_large_picture_transparent():
     image = Image.new("RGBA", (1200, 1200), (200, 200, 200, 0))
     image.putpixel((5, 5), (0, 0, 0, 1))
     assert pixels(image, 256)[..., 3].max() == 1
+
+
+def test_a_partition_may_start_with_an_underscore(tmp_path):
+    for folder in ("_date=a", "_date=b", "_temporary", ".date=c"):
+        (tmp_path / folder).mkdir()
+        pl.DataFrame({"x": [1]}).write_parquet(tmp_path / folder / "part.parquet")
+    assert read_table(tmp_path).frame.to_dicts() == [{"x": 1, "_date": "a"}, {"x": 1, "_date": "b"}]

@@ -47,6 +47,15 @@ def test_formulas_are_text_in_csv(tmp_path):
     assert rows == [[cell, cell] for cell in [f"'{cell}" for cell in RISKY[:7]] + harmless]
 
 
+def test_signed_amounts_are_no_formulas(tmp_path):
+    harmless = ["-68 ms", "-1.2k", "+3 °C", "-5 µs", "-USD 5", "-5.00 EUR", "-1,200.50 DR", "-12 USD CR", "-¥300"]
+    harmless += ["-1m30s", "-7 lb 4 oz", "-5 km/h", "-$1.5bn", "-3 m²", "-5 € DR"]
+    risky = ["-5 m2", "-USD5", "-1 A1", "-1 A1 B", "-$A$1", "-1 ms+1", "-1 a&b", "-1 SUM(1)", "-1 cmd|x", "-1 a!b"]
+    risky += ["-1/0", "-1 a/b", "-1 a:a", "-ms", "=5 ms", "@5 ms", "-5 ms\n=1", "-1 a*b", '-1 "a"']
+    write_table([(pl.DataFrame({"a": harmless + risky}), [])], tmp_path / "out.csv")
+    assert pl.read_csv(tmp_path / "out.csv")["a"].to_list() == harmless + [f"'{cell}" for cell in risky]
+
+
 def test_formulas_are_text_in_a_workbook(tmp_path):
     write_table([(pl.DataFrame({"=A1": RISKY, "n": [10**17 + 1] * 9, "x": np.nan}), [])], tmp_path / "out.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active

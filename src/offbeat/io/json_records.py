@@ -1,8 +1,10 @@
 """JSON Lines, and JSON lists of records."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -15,6 +17,9 @@ from offbeat.io.records import TOO_DEEP, TooManyCellsError, from_records
 from offbeat.io.table import Table, made_up_name, numbered
 
 MOST_RECORDS = 400_000  # in a batch, however short they are; each takes a few hundred bytes as a dictionary
+# A number that may have more digits than a float, which is printed with up to 17: more, or a fraction after 12.
+_EIGHTEEN_DIGITS = [rf"[1-9][0-9]{{{whole - 1}}}\.[0-9]{{{18 - whole}}}" for whole in range(1, 12)]
+_LONG_NUMBER = "|".join([r"\.0*[1-9][0-9]{17}", *_EIGHTEEN_DIGITS, r"[0-9]{12}\.[0-9]"])
 Record = dict[str, Any]
 
 
@@ -28,6 +33,14 @@ def _object(repeated: set[str], pairs: list[tuple[str, Any]]) -> Record:
     names = numbered([*record, *(key for key, _ in earlier)])
     values = [*record.values(), *(value for _, value in earlier)]
     return dict(zip(names, values, strict=True))
+
+
+def _float_or_text(number: str) -> float | str:
+    """A JSON number with a fraction stays text if a float would round it."""
+    value = float(number)
+    if repr(value) == number or "e" in number.lower() or not re.search(_LONG_NUMBER, number):
+        return value
+    return value if Decimal(repr(value)) == Decimal(number) else number
 
 
 def _invalid(error: ValueError | RecursionError, source: str, line: int) -> OffbeatError:
@@ -58,6 +71,12 @@ class _Parser:
         self._repeated: set[str] = set()
         self._faults: list[str] = []
         self._decoder = json.JSONDecoder(object_pairs_hook=partial(_object, self._repeated))
+
+    def prepare_for(self, text: str) -> None:
+        """Check each number for rounding only in a `text` that calls for it, as that is slow."""
+        has_long_numbers = pl.Series([text]).str.contains(_LONG_NUMBER).item()
+        parse_float = _float_or_text if has_long_numbers else float
+        self._decoder = json.JSONDecoder(object_pairs_hook=partial(_object, self._repeated), parse_float=parse_float)
 
     def value(self, text: str, line: int) -> Any:
         try:
@@ -149,8 +168,10 @@ def json_batches(chunks: Iterator[Chunk], blank: Table, check_held: Callable[[in
         forgiving = blank.live and bool(names)
         if not names and chunk.text.lstrip().startswith("["):
             text = _whole_text(chain([chunk], chunks), check_held)
+            parser.prepare_for(text)
             records = iter(parser.list_of_records(text, chunk.lines_before + 1))
         else:
+            parser.prepare_for(chunk.text)
             records = _lines(chunk, parser.record_or_empty if forgiving else parser.record, check_held)
         while some := list(islice(records, MOST_RECORDS)):
             try:

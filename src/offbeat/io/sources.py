@@ -32,8 +32,11 @@ def in_natural_order(name: object) -> list[object]:
 
 
 def is_data(parts: tuple[str, ...]) -> bool:
-    """Whether a path below a data set's folder is neither hidden nor a note of the program that wrote it."""
-    return not any(part.startswith((".", "_")) for part in parts)
+    """Whether a path below a data set's folder is neither hidden nor a note of the program that wrote it.
+
+    Notes start with an underscore, but so may the folder of a partition, such as `_date=2024-01-01`.
+    """
+    return not any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in parts)
 
 
 def _is_table(name: Name) -> bool:

@@ -11,7 +11,13 @@ from offbeat.io.table import distinct_names
 from offbeat.kernels import each
 
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
-_HARMLESS = r"^\s*[-+][$€£]?[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£]?$"  # a signed number
+# A signed amount. No word is followed by a number that could make it a cell's address, as in -USD5 or -5 m2.
+_NUMBER = r"[\d.,'\s]*([eE][-+]?\d+)?"
+_UNIT = r"[\p{L}°²³]{1,12}(/(s|sec|min|h|hr|d|day|[mdk]?[lLg]))?"
+_UNITS = rf"{_UNIT}(\d+[a-z]+| [\d.]+ ?{_UNIT})*( {_UNIT})?"  # also 1m30s, 7 lb 4 oz and 5 USD CR
+_BARE = rf"\p{{Sc}}?{_NUMBER}\s?[%\p{{Sc}}]?"
+_WITH_WORDS = rf"(\p{{Sc}}|[A-Z]{{3}} )?\s?\.?\d{_NUMBER}\s?(\p{{Sc}} )?({_UNITS})?"
+_HARMLESS = rf"^\s*[-+]({_BARE}|{_WITH_WORDS})\s*$"
 THREADED_ROWS = 5000  # in a smaller frame, starting threads costs more than they save
 
 
