@@ -160,6 +160,7 @@ reading = _together(
     option("--encoding", metavar="NAME", help="Of a text file, if not UTF-8."),
     option("--separator", metavar="CHAR", help="Between cells, if it is misread."),
     option("--header-row", type=int, metavar="N", help="The header's row, if it is misread; 0 for none."),
+    option("--quotes", metavar="standard|one-line", help="Whether a quoted cell may span lines, if it is misread."),
     option("--sheet", metavar="NAME", help="Of a workbook; by default the longest."),
     option("--decimal", metavar=".|,", help="The decimal mark, if 1,234 is ambiguous."),
     option("--dates", metavar="day-first|month-first", help="If 01/02/2024 is ambiguous."),

@@ -15,9 +15,10 @@ import pyarrow.parquet
 from offbeat.cluster.listing import Listing
 from offbeat.cluster.stores import full_name, located, store_errors
 from offbeat.errors import OffbeatError
-from offbeat.io.batches import file_batches
+from offbeat.io.batches import PARQUET_CELLS, file_batches
 from offbeat.io.files import reading, unpacked
 from offbeat.io.indexes import stored_index
+from offbeat.io.parquet import ArrowReader
 from offbeat.io.read import checked
 from offbeat.io.sources import PARQUET, folders_below, in_natural_order, with_folder_columns
 from offbeat.io.table import ReadOptions, Table
@@ -62,11 +63,11 @@ class Partition:
         if self.row_groups is None:
             yield from file_batches(file, Path(self.source), blank, model.schema.names)
             return
-        parquet = pyarrow.parquet.ParquetFile(file)
-        metadata = parquet.metadata.metadata or {}
+        reader = ArrowReader(file, self.source, self.size or 0, PARQUET_CELLS, self.row_groups)
+        metadata = reader.metadata.metadata or {}
         blank.index_columns = stored_index(metadata.get(b"pandas"))
-        for batch in parquet.iter_batches(100_000, self.row_groups):
-            yield with_folder_columns(replace(blank, frame=pl.DataFrame(batch)), self.folders)
+        for frame in reader.frames():
+            yield with_folder_columns(replace(blank, frame=frame), self.folders)
 
     def has_rows(self, model: Model, options: ReadOptions) -> bool:
         """Whether a text file is more than a header or blank lines."""
