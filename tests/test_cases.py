@@ -277,3 +277,8 @@ def test_repeated_rows_are_known_in_another_spelling(name, learnt, given):
     model = offbeat.fit({"v": [learnt[i] for i in picks]}, name)
     assert model.score({"v": given}) == pytest.approx(model.score({"v": learnt}))
     assert not model.detect({"v": given})["is_anomaly"].any()
+
+
+def test_a_dense_copy_of_a_sparse_matrix():
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    assert offbeat.fit(x.view(np.matrix)).threshold == offbeat.fit(x).threshold

@@ -39,18 +39,24 @@ def with_calendar(n, seed):
 
 
 def with_wear(n, seed):
-    return np.c_[log(n, seed), np.arange(n) % 2100 // 10]
+    return np.c_[log(n, seed), np.arange(n) % 2100 // 10 / 10]
 
 
 def with_a_shift_number(n, seed):
     return pl.DataFrame(log(n, seed)).with_columns(tag=pl.format("s{}", pl.int_range(n) // 30))
 
 
+def numbered_shots(n, seed):
+    return pl.DataFrame(shots(n, seed)).with_columns(part=1000 + np.arange(n) // 6)
+
+
 def rate(model, data):
     return (model.score(data) > model.threshold).mean()
 
 
-@pytest.mark.parametrize("make", [log, shots, interleaved, among_noise, with_calendar, with_wear, with_a_shift_number])
+@pytest.mark.parametrize(
+    "make", [log, shots, interleaved, among_noise, with_calendar, with_wear, with_a_shift_number, numbered_shots]
+)
 def test_dependent_rows_keep_the_rate(make):
     samples = [make(4200, seed) for seed in range(3)]
     models = [offbeat.fit(rows[:2100]) for rows in samples]

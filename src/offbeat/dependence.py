@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from offbeat import strata as sorted_by
 from offbeat.arrays import Bools, Floats, Ints
@@ -168,12 +169,11 @@ def excursions(scores: Floats) -> Bools:
     Such a stretch scores high only because its block was held out, and would set a threshold that no fault reaches.
     Nothing is marked unless one is long and far: in a steady log, the highest stretches are what the future brings too.
     """
-    from scipy.ndimage import label, median_filter
-
-    stride = len(scores) // 5000 + 1
-    level = median_filter(scores[::stride], max(len(scores) // stride // 50, 9), mode="mirror")
+    window = max(len(scores) // 50, 9)
+    level = pl.Series(scores).rolling_median(window, min_samples=1, center=True).to_numpy()
     lower, usual, upper = np.quantile(level, [0.25, 0.5, 0.75])
-    stretches = label(level > usual + (upper - lower) / 2)[0]
-    far = stretches[level > usual + EXCURSION_HEIGHT * (upper - lower)]
-    wanders = upper > lower and np.bincount(far, minlength=1).max() > EXCURSION_SHARE * len(level)
-    return np.asarray(np.repeat(stretches > 0, stride)[: len(scores)] & wanders)
+    raised = level > usual + (upper - lower) / 2
+    stretch = np.cumsum(np.diff(raised, prepend=False))  # numbers the runs of raised rows, and those between
+    far = stretch[level > usual + EXCURSION_HEIGHT * (upper - lower)]
+    wanders = upper > lower and np.bincount(far, minlength=1).max() > max(EXCURSION_SHARE * len(level), window)
+    return np.asarray(raised & wanders)

@@ -110,3 +110,12 @@ def test_a_few_of_the_lowest_alarms_do_not_speak_for_those_between(traffic, lowe
     assert (tuned.score(rows[truth]) > tuned.threshold).mean() > (
         model.score(rows[truth]) > model.threshold
     ).mean() - 0.02
+
+
+@pytest.mark.parametrize("costs", [{}, EVEN])
+def test_a_prevalence_does_not_turn_reviewed_alarms_into_all_the_traffic(traffic, costs):
+    model, rows, truth, _ = traffic
+    alarms = model.score(rows) > model.threshold
+    tuned = model.tune(rows[alarms], truth[alarms], prevalence=0.01, **costs)
+    assert tuned.threshold == model.tune(rows[alarms], truth[alarms], **costs).threshold
+    assert "prevalence was not used" in " ".join(tuned.notices)

@@ -111,7 +111,9 @@ def why_running(values: Floats, name: str, *, whole: bool, duration: bool) -> st
     if named_time and (straight or words != ["t"]):
         return CLOCK
     dated = (9e8 < along[0] < 5e9 and span > n / 1e3) or 35_000 < along[0] < 60_000 > 15 * span  # Unix or Excel time
-    return COUNTER if (straight and whole and 2 * distinct > n) or (dated and (straight or along[0] > 9e8)) else None
+    # An object's number comes once for each of its rows. A file sorted by a percentage has no more than 101 values.
+    counts = 2 * distinct > n or (distinct > 101 and 30 * distinct > n) or (distinct >= 20 and names_batches(name))
+    return COUNTER if (straight and whole and counts) or (dated and (straight or along[0] > 9e8)) else None
 
 
 def is_rising_clock(seconds: Floats) -> bool:

@@ -19,7 +19,7 @@ from offbeat.errors import OffbeatError
 from offbeat.evaluation.masks import pixel_auroc
 from offbeat.evaluation.metrics import Costs as Costs
 from offbeat.evaluation.metrics import Curve
-from offbeat.evaluation.tuning import choose_threshold
+from offbeat.evaluation.tuning import as_evidence, choose_threshold
 from offbeat.incidents import alarm_spans, spans
 from offbeat.io.table import Table
 from offbeat.kinds import AnySchema
@@ -182,6 +182,7 @@ def evaluate(
         shifted and "The false-alarm rate is far above the promise: this normal data differs from the training data."
     )
     unreadable = f"Found {data.cells.unreadable()}." if data.cells.problems else None
+    tuned = choose_threshold(as_evidence(curve, model.threshold), model.threshold, model.calibration)
     accuracy = None
     if labels.classes is not None and model.classes:
         accuracy = float((scored.details["predicted_class"] == labels.classes)[~labels.anomalous].mean())
@@ -196,7 +197,7 @@ def evaluate(
         promised_false_alarm_rate=model.promised_rate,
         pixel_auroc=None if masks is None else pixel_auroc(detection, labels.anomalous, masks, progress),
         class_accuracy=accuracy,
-        tuned_threshold=choose_threshold(curve, model.threshold, model.calibration).threshold,
+        tuned_threshold=tuned.threshold,
         prevalence=curve.prevalence,
         by_type=by_type.to_dicts() if len(by_type) > 1 else [],
         worst_misses=described(misses),

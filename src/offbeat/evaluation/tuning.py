@@ -32,6 +32,14 @@ class Choice:
     restraint: str | None = None
 
 
+def as_evidence(curve: Curve, current: float) -> Curve:
+    """Return `curve` without its prevalence if its rows are mostly alarms, which traffic has in that very mix."""
+    if curve.costs.prevalence is None or not _mostly_alarms(curve, current):
+        return curve
+    scores = np.r_[curve.normal, curve.anomalies]
+    return Curve(scores, np.arange(len(scores)) >= len(curve.normal), replace(curve.costs, prevalence=None))
+
+
 def choose_threshold(curve: Curve, current: float, calibration: Calibration) -> Choice:
     """Return the threshold of least cost, or of best F1; of equal ones, the nearest to the `current` one."""
     thresholds = _candidates(curve, current)
@@ -137,6 +145,7 @@ def _clearly_false(curve: Curve, current: float, raised: float) -> bool:
 
 def tune(model: Model, curve: Curve, notices: Sequence[str] = ()) -> Model:
     """Return a copy of `model` with the threshold that `curve` calls for."""
+    given, curve = curve, as_evidence(curve, model.threshold)
     choice = choose_threshold(curve, model.threshold, model.calibration)
     threshold, costs, escalation = choice.threshold, curve.costs, model.escalation
     tuning = Tuning(
@@ -149,6 +158,8 @@ def tune(model: Model, curve: Curve, notices: Sequence[str] = ()) -> Model:
         after={"threshold": threshold, **curve.at(threshold)},
     )
     said = [*notices, curve.scarcity(), choice.restraint]
+    if curve is not given:
+        said.append("The labelled rows are mostly alarms and no sample of the traffic, so the prevalence was not used.")
     rate = model.false_alarm_rate
     if threshold == model.threshold:
         said.append(None if choice.restraint else "No other threshold does better on these rows, so it stays.")

@@ -185,7 +185,12 @@ def _read_array(data: Any, table: Table) -> None:
         array = array[:, None]
     check_width(array.shape[1], table.source)
     table.named = False
-    table.frame = pl.DataFrame({made_up_name(j): from_values(column) for j, column in enumerate(array.T)})
+    table.frame = pl.DataFrame(
+        {
+            made_up_name(j): from_values(column)
+            for j, column in enumerate(array.A.T if isinstance(array, np.matrix) else array.T)
+        }
+    )
 
 
 def from_pandas(column: Any) -> pl.Series:
