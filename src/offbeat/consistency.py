@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 from offbeat.attribution import Examples
 from offbeat.breaches import Limits, OutputLimits, PixelLimits
-from offbeat.detectors.base import Reconstructs
+from offbeat.detectors.base import Detector, Reconstructs
 from offbeat.detectors.mapping import PartByPart
 from offbeat.encoders.features import Features
 from offbeat.encoders.outputs import OutputSchema, Unchanged
@@ -27,6 +27,14 @@ def validate_parts(schema: AnySchema, scorer: Scorer, limits: AnyLimits, example
     require(scorer.detector.accepts(schema.kind), "the detector")
     item_shape = _CHECKS[schema.kind](schema, scorer, limits, examples)
     require(scorer.detector.shape == item_shape, "the shape of the detector's items")
+
+
+def validate_classes(classes: list[Any], schema: AnySchema, detector: Detector) -> None:
+    """Require a name for each class that the detector can predict, all of one plain type."""
+    require(not isinstance(schema, OutputSchema) or classes == schema.labels, '"classes"')
+    require(all(0 <= code < len(classes) for code in detector.class_codes()), '"classes"')
+    require(len({type(name) for name in classes}) <= 1, '"classes"')
+    require(all(isinstance(name, str | int | float) for name in classes), '"classes"')
 
 
 def _part(value: object, cls: type[T]) -> T:

@@ -15,6 +15,7 @@ import polars as pl
 
 from offbeat import strata as sorted_by
 from offbeat.arrays import Bools, Floats, Ints
+from offbeat.profile import finite_quantiles
 
 #: Rows that are compared with their successors, and columns that take part. More find weaker dependence, slowly.
 PROBES, MOST_COLUMNS = 1500, 64
@@ -154,10 +155,8 @@ def _clearly_nearer(near: Floats, far: Floats, times: float, evidence: Evidence)
 def comparable(values: Floats) -> Floats:
     """Bring some of a table's columns to one scale, on which neither a long tail nor an empty cell counts much."""
     values = values[:, :: values.shape[1] // MOST_COLUMNS + 1]
-    sample = np.sort(values[:: len(values) // 2000 + 1], axis=0)  # NaN and infinity sort last
-    last = np.maximum(np.isfinite(sample).sum(axis=0) - 1, 0)
-    places = np.outer([0, 0.1, 0.5, 0.9, 1], last).round().astype(np.int64)
-    lowest, low, median, high, highest = np.nan_to_num(np.take_along_axis(sample, places, axis=0), posinf=0)
+    quantiles = finite_quantiles(values[:: len(values) // 2000 + 1], [0, 0.1, 0.5, 0.9, 1])
+    lowest, low, median, high, highest = np.nan_to_num(quantiles, posinf=0)
     spread = np.where(high > low, high - low, highest - lowest)
     scaled = (values - median) / np.where(spread > 0, spread, 1)
     return np.where(np.isfinite(values), np.clip(scaled, -1.5, 1.5), 0)

@@ -65,7 +65,8 @@ def plan(
             held_in = np.where(fold == blocks[0], fold, k)
 
     folds = [np.flatnonzero((held_in == i) & ~staple) for i in range(taken)]
-    withheld = [np.flatnonzero((np.array([fold, *blocks]) == i).any(axis=0) & ~staple) for i in range(taken)]
+    assignments = np.array([fold, *blocks])
+    withheld = [np.flatnonzero((assignments == i).any(axis=0) & ~staple) for i in range(taken)]
     held = held_in < taken
     if dependence is not None and not held.any():  # the few groups of these folds have no rows in their blocks
         return plan(values, groups, None, random, cross_fit=cross_fit, every_row=every_row)

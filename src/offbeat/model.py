@@ -1,6 +1,6 @@
 """A fitted model: it scores, decides and explains, and never changes while it does."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -13,7 +13,7 @@ from offbeat.arrays import Floats, Ints, Singles
 from offbeat.batching import examine_batches
 from offbeat.breaches import Breach, Escalation
 from offbeat.calibration import Calibration, Tuning, check_rate, percent
-from offbeat.consistency import validate_parts
+from offbeat.consistency import validate_classes, validate_parts
 from offbeat.context import Progress, silent
 from offbeat.deciding import Rule
 from offbeat.detection import Detection, Frame, lowest_cut
@@ -23,7 +23,7 @@ from offbeat.encoders.series import SeriesSchema
 from offbeat.errors import OffbeatError
 from offbeat.fingerprints import Fingerprints
 from offbeat.forking import claim_polars
-from offbeat.io.memory import is_dask
+from offbeat.io.memory import is_dask, is_numeric
 from offbeat.io.read import Data, read_table
 from offbeat.io.table import ReadOptions, Table
 from offbeat.kernels.copies import copies
@@ -69,10 +69,7 @@ class Model:
         validate_parts(self.schema, self.scorer, self.limits, self.examples)
         require_shapes(self.escalation, levels=(len(Breach), len(self.schema.fields)))
         require(0 < self.false_alarm_rate < 1 and not np.isnan(self.threshold), "the threshold")
-        require(self.schema.kind != "outputs" or self.classes == getattr(self.schema, "labels", None), '"classes"')
-        require(all(0 <= code < len(self.classes) for code in self.detector.class_codes()), '"classes"')
-        require(len({type(name) for name in self.classes}) <= 1, '"classes"')
-        require(all(isinstance(name, str | int | float) for name in self.classes), '"classes"')
+        validate_classes(self.classes, self.schema, self.detector)
 
     @property
     def detector(self) -> Detector:
@@ -92,7 +89,7 @@ class Model:
     def score(self, data: Data, *, progress: Progress = silent, **options: Unpack[ReadOptions]) -> Floats:
         """The anomaly score of each row; higher is more anomalous."""
         numbers_only = self.schema.kind != "series" and all(field.kind == "number" for field in self.schema.fields)
-        if not (numbers_only and _is_numeric(data)):  # those need none of Polars' threads, and so work after a fork
+        if not (numbers_only and is_numeric(data)):  # those need none of Polars' threads, and so work after a fork
             claim_polars()
         table = read_table(data, self.schema.names, **options)
         return self.assess(self.schema.read(table), progress).scores
@@ -350,12 +347,6 @@ class Model:
         Raises `OffbeatError` if `load` would refuse the file, or if its name promises another format, such as ONNX.
         """
         storage.save(self, path)
-
-
-def _is_numeric(data: Data) -> bool:
-    """Whether it is a NumPy array or a pandas frame of plain numbers."""
-    dtypes = [data.dtype] if isinstance(data, np.ndarray) else getattr(data, "dtypes", [None])
-    return isinstance(dtypes, Iterable) and all(isinstance(one, np.dtype) and one.kind in "fiu" for one in dtypes)
 
 
 def load(path: str | PathLike[str]) -> Model:

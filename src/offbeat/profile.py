@@ -1,5 +1,6 @@
 """How each field was distributed in training, so that a report can show a value against normal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,14 @@ from offbeat.storage import stored
 from offbeat.validation import require, require_shapes
 
 LEVELS = (0.01, 0.25, 0.5, 0.75, 0.99)
+
+
+def finite_quantiles(values: Floats, levels: Sequence[float]) -> Floats:
+    """Return each column's finite value nearest to each of the `levels`, in the shape (levels, columns)."""
+    ordered = np.sort(values, axis=0)  # NaN and infinity sort last
+    last = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0)
+    places = np.outer(levels, last).round().astype(np.int64)
+    return np.take_along_axis(ordered, places, axis=0)
 
 
 @stored("profile")
@@ -24,9 +33,7 @@ class Profile:
     @classmethod
     def fit(cls, values: Floats, fields: list[Field]) -> "Profile":
         """Summarise the rows `values`."""
-        ordered = np.sort(values[:: -(-len(values) // 20_000)], axis=0)  # NaN and infinity sort last
-        last = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0)
-        quantiles = np.take_along_axis(ordered, np.outer(LEVELS, last).round().astype(np.int64), axis=0).T
+        quantiles = finite_quantiles(values[:: -(-len(values) // 20_000)], LEVELS).T
         shares = [
             np.bincount(codes[np.isfinite(codes)].astype(np.int64), minlength=len(field.labels) + 1) / len(codes)
             if field.kind in ("category", "weekday")

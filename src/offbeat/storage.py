@@ -27,7 +27,6 @@ from offbeat.errors import ModelFileError, OffbeatError
 from offbeat.io.atomic import replacing
 from offbeat.io.suffixes import check_model_name
 from offbeat.validation import InconsistentError, validate
-from offbeat.validation import require as require
 
 FORMAT = "offbeat-model"
 VERSION = len(migrations.STEPS) + 1

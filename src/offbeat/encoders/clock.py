@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats
-from offbeat.encoders import dates, units
+from offbeat.encoders import date_inference, dates, units
 from offbeat.encoders.columns import order_in_files, unclear_date
 from offbeat.encoders.inference import holds_numbers
 from offbeat.encoders.measure_inference import learn_measure
@@ -19,7 +19,8 @@ from offbeat.encoders.text import spread, without_empties
 from offbeat.errors import OffbeatError
 from offbeat.io.memory import from_pandas
 from offbeat.io.table import Table
-from offbeat.storage import require, stored
+from offbeat.storage import stored
+from offbeat.validation import require
 
 EXCEL_DAYS = 30_000, 55_000  # 1982 to 2050; a wider range would take more counts for dates
 YEARS_BACK = 70  # of the hundred years that two digits can mean, those up to the end of the training data
@@ -59,10 +60,10 @@ def _numbers_are_dates(cells: pl.Series, style: DateStyle) -> bool:
     numbers = numbers[np.isfinite(numbers)]
     if not len(numbers):
         return False
-    if style.numbered and dates.may_be_numbered_periods(np.quantile(numbers, [0.01, 0.99], method="nearest")):
+    if style.numbered and date_inference.may_be_numbered_periods(np.quantile(numbers, [0.01, 0.99], method="nearest")):
         # A count that runs through 201513 or 20155 is no calendar.
-        return dates.period_share(without_empties(spread(cells, 500)), style) > 0.98
-    if dates.are_packed(numbers[:: max(1, len(numbers) // 500)]):
+        return date_inference.period_share(without_empties(spread(cells, 500)), style) > 0.98
+    if date_inference.are_packed(numbers[:: max(1, len(numbers) // 500)]):
         return True
     low, high = np.quantile(numbers, [0.01, 0.99])
     if EXCEL_DAYS[0] < low <= high < EXCEL_DAYS[1] and has_word(cells.name, "date datetime day when datum"):
@@ -94,20 +95,20 @@ class Clock:
         if not isinstance(time, str):
             return cls(None, "rows")
         cells = _cells(table, time)
-        if dates.is_clock(cells) and not dates.pass_a_day(cells):
+        if date_inference.is_clock(cells) and not date_inference.pass_a_day(cells):
             return cls(cells.name, "times", style=dates.USUAL_STYLE)
-        style = dates.learn_style(cells)
+        style = date_inference.learn_style(cells)
         if measure := _duration_measure(cells):
             return cls(cells.name, "numbers", measure=measure)
         are_numbers = holds_numbers(cells) and not _numbers_are_dates(cells, style)
-        if (are_numbers or not style.numbered) and dates.lack_marks(cells):
+        if (are_numbers or not style.numbered) and date_inference.lack_marks(cells):
             return cls._learn_dates(table, dates.with_marks(cells), dates.USUAL_STYLE, unmarked=True)
         return cls(cells.name, "numbers") if are_numbers else cls._learn_dates(table, cells, style)
 
     @classmethod
     def _learn_dates(cls, table: Table, cells: pl.Series, style: DateStyle, *, unmarked: bool = False) -> "Clock":
         where = f'{table.source}, column "{cells.name}"'
-        if zones := dates.doubtful_zone(cells):
+        if zones := date_inference.doubtful_zone(cells):
             raise OffbeatError(
                 f"{where}: several time zones are called {zones[0]}, so those times cannot be ordered among the ones "
                 f"in {zones[1]}. Write offsets, such as +01:00."
@@ -118,19 +119,20 @@ class Clock:
         known = np.isfinite(instants)
         if known.mean() < 0.5:
             example = cells[int(known.argmin())]
-            if cause := dates.why_unreadable(cells):
+            if cause := date_inference.why_unreadable(cells):
                 raise OffbeatError(f'{where}: "{example}" {cause}')
             raise OffbeatError(
                 f'{where}: most cells, such as "{example}", are neither times nor numbers. Check --time.'
             )
-        if not table.options.get("dates") and dates.may_have_year_first(cells, local):
+        if not table.options.get("dates") and date_inference.may_have_year_first(cells, local):
             raise OffbeatError(
                 f'{where}: "{cells[int(known.argmax())]}" could have the year first or last. If it is first, write it '
                 "with four digits; if last, give --dates day-first or --dates month-first."
             )
         clock.ahead = float(local[known][-1] - instants[known][-1])
         days = np.unique(local[known][-500:] // dates.DAY)
-        if not style.first_year and dates.stand_for_periods(days):  # a spreadsheet may save new months as Jan-15
+        if not style.first_year and date_inference.stand_for_periods(days):
+            # A spreadsheet may save new months as Jan-15.
             clock.style = replace(style, first_year=1970 + int(days[-1] / 365.25) - YEARS_BACK)
         return clock
 

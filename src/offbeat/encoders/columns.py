@@ -18,7 +18,8 @@ from offbeat.encoders.periods import DateStyle
 from offbeat.encoders.text import EMPTY, folded
 from offbeat.errors import OffbeatError, listing
 from offbeat.io.table import Table
-from offbeat.storage import require, stored
+from offbeat.storage import stored
+from offbeat.validation import require
 
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], "true") | dict.fromkeys(["false", "f", "no", "n"], "false")

@@ -12,21 +12,18 @@ import polars as pl
 from offbeat.arrays import Floats
 from offbeat.encoders import periods
 from offbeat.encoders.date_spellings import (
-    DOUBTFUL_ZONES,
     MONTH,
     MONTHS,
     WEEKDAY,
     lacks_year,
     respelt,
-    zone_abbreviations,
 )
 from offbeat.encoders.numbers import UNREADABLE
 from offbeat.encoders.periods import DateStyle
-from offbeat.encoders.text import EMPTY, folded, spread, without_empties
+from offbeat.encoders.text import EMPTY, folded, spread
 
 DAY = 86_400
 USUAL_STYLE = DateStyle()
-LEAST_PERIOD = 13  # days between dates that stand for periods, such as the 1st and the 15th of each month
 
 _PARTS = (
     rf"^(?:{WEEKDAY},? )?"
@@ -35,16 +32,15 @@ _PARTS = (
     r"(?:(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2}(?:[.,][0-9]+)?))? ?(?<half>[ap]m)?"
     r" ?(?<offset>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
 )
-_THREE_PAIRS = "^([0-9]{2}[-/.][0-9]{2}[-/.][0-9]{2})(?:$|[^0-9])"
 _DAY_OR_MONTH = "(?:0[1-9]|[12][0-9]|3[01])"
-_UNMARKED = (
+UNMARKED = (
     rf"^ *([1-9]|{_DAY_OR_MONTH})({_DAY_OR_MONTH})"
     r"(?:((?:19|20)[0-9]{2})(?:[ T_-]?([0-9]{4}|[0-9]{6}|[0-9]{1,2}:.*))?|([0-9]{2}))(?:\.0)? *$"
 )
 _YEAR_LAST = r"^\s*\[?([A-Za-z]+\.?,? |\d{1,2}:[\d:.]+( ?[APap][Mm])?,? )?\d{1,2}[-/. ]+\d{1,2}[-/. ]"
 
 
-def _parts(text: pl.Series, style: DateStyle | None) -> pl.DataFrame:
+def split_parts(text: pl.Series, style: DateStyle | None) -> pl.DataFrame:
     """Return the groups of `_PARTS` in `folded` text."""
     parts = text.str.extract_groups(_PARTS).struct.unnest()
     if style is None:
@@ -59,27 +55,13 @@ def _parts(text: pl.Series, style: DateStyle | None) -> pl.DataFrame:
     return text.clone().scatter(doubtful.arg_true(), plain).str.extract_groups(_PARTS).struct.unnest()
 
 
-def is_clock(column: pl.Series) -> bool:
-    """Whether a column holds times of day with no date, as 18:30, 18.30.00 or 6 PM."""
-    if column.dtype != pl.String:
-        return column.dtype == pl.Time
-    values = _clock(spread(column, 500), USUAL_STYLE)
-    return bool(np.isfinite(values).sum() > 0.9 * (~np.isnan(values)).sum())
-
-
-def pass_a_day(column: pl.Series) -> bool:
-    """Whether cells such as 23:59:00 go on to 25:00:00, as lengths of time do. One may be mistyped."""
-    if column.dtype != pl.String:
-        return False
-    return bool(column.str.contains("^(24:[1-5][0-9]|(2[5-9]|[3-9][0-9]|[0-9]{3,}):[0-5][0-9])").sum() > 1)
-
-
 def _clock(column: pl.Series, style: DateStyle | None) -> Floats:
     text = folded(column)
     plain = text.str.replace(r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3").str.replace(r"^1899-12-3[01] ", "")
     if style:
         plain = plain.str.replace(r" ?([ap])\. ?m\.?$", "${1}m").str.replace("^(0?[1-9]|1[0-2]) ?([ap]m)$", "$1:00$2")
-    seconds = _parts(plain, None).select(pl.when(pl.col("a").is_null() & plain.str.contains(":")).then(_time_of_day()))
+    is_time_alone = pl.col("a").is_null() & plain.str.contains(":")
+    seconds = split_parts(plain, None).select(pl.when(is_time_alone).then(_time_of_day()))
     return _finish(seconds.to_series(), text)
 
 
@@ -125,7 +107,7 @@ def date_order(
     cells = column.filter(column.str.contains(_YEAR_LAST)).unique(maintain_order=True)
     if cells.is_empty():
         return learnt, None
-    parts = _parts(folded(cells), style).select(_whole("a"), _whole("b"), "gap")
+    parts = split_parts(folded(cells), style).select(_whole("a"), _whole("b"), "gap")
     first, second = parts["a"], parts["b"]
     unclear = cells.filter((first <= 12) & (second <= 12) & (first != second))
     example = unclear[0] if len(unclear) else None
@@ -141,7 +123,7 @@ def time_zone(column: pl.Series, style: DateStyle | None = USUAL_STYLE) -> str |
         return column.dtype.time_zone
     if column.dtype != pl.String:
         return None
-    offsets = _parts(folded(spread(column, 500)), style)["offset"].drop_nulls()
+    offsets = split_parts(folded(spread(column, 500)), style)["offset"].drop_nulls()
     return "UTC" if len(offsets) and offsets.str.contains("^([a-z]+|[-+0:]+)$").all() else None
 
 
@@ -156,17 +138,6 @@ def is_zone(name: str | None) -> bool:
     return bool(name) and time_zone(times) not in (None, "*")
 
 
-def doubtful_zone(column: pl.Series) -> tuple[str, str] | None:
-    """Return an abbreviation that several zones share, and another in the column that makes its offset matter."""
-    if column.dtype != pl.String:
-        return None
-    names = set(zone_abbreviations(folded(spread(column, 5000))).drop_nulls())
-    for name in sorted(names & DOUBTFUL_ZONES.keys()):
-        if strangers := names - {name} - DOUBTFUL_ZONES[name]:
-            return name.upper(), min(strangers).upper()
-    return None
-
-
 def from_numbers(values: Floats, style: DateStyle | None = USUAL_STYLE) -> Floats:
     """Numbers as times, by their size: Excel's days, 20240131, 202401311830, or Unix seconds down to nanoseconds."""
     seconds = np.where(np.isnan(values), np.nan, UNREADABLE)
@@ -178,125 +149,22 @@ def from_numbers(values: Floats, style: DateStyle | None = USUAL_STYLE) -> Float
     for digits in clock_digits:
         packed = (values >= 19_000_101 * 10**digits) & (values < 22_000_000 * 10**digits)
         if packed.any():
-            seconds[packed] = _from_packed(values[packed], digits)
+            seconds[packed] = from_packed(values[packed], digits)
     return seconds
 
 
-def _from_packed(values: Floats, clock_digits: int) -> Floats:
+def from_packed(values: Floats, clock_digits: int) -> Floats:
     """Return the times of numbers such as 202401311830, which have `clock_digits` digits after the date."""
     text = pl.Series(values.astype(np.int64) * 10 ** (6 - clock_digits)).cast(pl.String)
     times = text.str.to_datetime("%Y%m%d%H%M%S", strict=False)
     return times.dt.epoch("s").cast(pl.Float64).fill_null(UNREADABLE).to_numpy()
 
 
-def are_packed(values: Floats) -> bool:
-    """Whether finite numbers are all dates written without marks, such as 20240131 or 2024013118."""
-    clock_digits = len(str(int(values[0]))) - 8
-    if clock_digits not in (0, 2, 4, 6) or (values != np.round(values)).any():
-        return False
-    in_range = (values >= 19_000_101 * 10**clock_digits) & (values < 22_000_000 * 10**clock_digits)
-    return bool(in_range.mean() > 0.98 and np.isfinite(_from_packed(values[in_range], clock_digits)).mean() > 0.98)
-
-
 def with_marks(column: pl.Series) -> pl.Series:
     """Return dates such as 25032023, 1032023 and 250323 as 25/03/2023 and so on, and other cells as they are."""
     if column.dtype.is_temporal():
         return column
-    return column.cast(pl.String).str.replace(_UNMARKED, "$1/$2/$3$5 $4").str.strip_chars_end()
-
-
-def _turns(values: Floats) -> int:
-    """Return how many steps from one finite value to the next go against the usual direction."""
-    steps = np.diff(values[np.isfinite(values)])
-    return int(min((steps > 0).sum(), (steps < 0).sum()))
-
-
-def lack_marks(column: pl.Series) -> bool:
-    """Whether cells are dates with the year last and no marks, such as 25032023."""
-    sample = without_empties(spread(column, 500))
-    if sample.is_empty() or sample.str.contains(_UNMARKED).to_numpy().mean() <= 0.98:
-        return False
-    if sample.str.extract(_UNMARKED, 2).n_unique() == sample.str.extract(_UNMARKED, 1).n_unique() == 1:
-        return False  # a count, or years, which are in order as numbers
-    marked = with_marks(column)
-    readings = [read_timestamps(marked, order, None) for order in ("day-first", "month-first")]
-    if np.isinf(readings[0]).mean() > 0.02:
-        return False
-    if not sample.str.contains(r"^[0-9]{5,6}(\.0)?$").any():
-        return True
-    # Six digits could be a count, or have the year first. Only the order of the rows can tell.
-    numbers = column.cast(pl.Float64, strict=False).to_numpy()
-    return 2 * min(map(_turns, readings)) < _turns(numbers)
-
-
-def _labels(column: pl.Series) -> pl.Series:
-    """Return a column's distinct cells as `folded` text, without the empty ones."""
-    return without_empties(column.unique(maintain_order=True)).str.to_lowercase()
-
-
-def learn_style(column: pl.Series) -> DateStyle:
-    """Return what a training column shows about cells such as 202002 or Jan-15."""
-    if column.dtype.is_temporal():
-        return USUAL_STYLE
-    sample = without_empties(spread(column, 200))
-    numbers = sample.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
-    numbers = numbers[np.isfinite(numbers)]
-    if len(numbers) and 1e9 < numbers[0] < 1e10 and are_packed(numbers):
-        return DateStyle("hour")
-    is_short = sample.str.len_chars() <= periods.LONGEST_LABEL
-    has_three_numbers = sample.str.contains("[0-9][^0-9]+[0-9]+[^0-9]+[0-9]")
-    if (is_short & ~has_three_numbers).sum() <= len(sample) / 2 or (len(numbers) and np.median(numbers) > 1e6):
-        return USUAL_STYLE
-    return periods.learn_style(_labels(column))
-
-
-def period_share(column: pl.Series, style: DateStyle) -> float:
-    """Return the share of cells, none of them empty, that label a period longer than a day."""
-    text = folded(column)
-    is_period = np.isfinite(periods.first_days(text, style)) & ~periods.are_days(text)
-    return float(is_period.mean())
-
-
-def why_unreadable(column: pl.Series) -> str | None:
-    """Return the rest of a sentence about a cell, if the column looks like dates that leave something open."""
-    sample = _labels(spread(column, 500))
-
-    def most(matches: pl.Series) -> bool:
-        return bool(matches.sum() > len(sample) / 2)
-
-    if periods.are_short_labels(sample) or most(sample.str.contains("^[0-9]{1,2}[-/][0-9]{1,2}$")):
-        return "could be a month of some year or a day with no year. Write the year with four digits."
-    if most(lacks_year(sample)):
-        return "has no year, so the order of the rows is not known. Add the year."
-    if most(_parts(sample.str.replace(" [a-z_/]{2,}$", ""), USUAL_STYLE)["hour"].is_not_null()):
-        return "has a time zone that is not known. Write its offset, such as +01:00."
-    return None
-
-
-def may_have_year_first(column: pl.Series, seconds: Floats) -> bool:
-    """Whether cells such as 14/06/11, which were read as `seconds`, lie far closer together with the year first."""
-    if column.dtype != pl.String or not spread(column, 20).str.contains(_THREE_PAIRS).all():
-        return False
-    days = pl.Series(seconds[np.isfinite(seconds)] // DAY).cast(pl.Int32).cast(pl.Date)
-    is_yearly = days.n_unique() == len(days) and days.dt.strftime("%m%d").n_unique() == 1
-    digits = column.str.extract(_THREE_PAIRS).unique().drop_nulls().str.replace_all("[-/.]", "")
-    other_days = digits.str.to_date("%y%m%d", strict=False)
-    if is_yearly or other_days.has_nulls() or len(other_days) < 3:
-        return False
-    span, other_span = (np.ptp(one.cast(pl.Int32).to_numpy()) for one in (days, other_days))
-    return bool(other_span < 2 * len(other_days) and span > 5 * other_span)
-
-
-def may_be_numbered_periods(numbers: Floats) -> bool:
-    """Whether numbers are of the size of 201501, 20151, 012015, 2015.01 or 01.2015, which is quick to tell."""
-    years = [numbers / 100, numbers / 10, numbers % 10_000, numbers % 1 * 10_000]
-    return any(((year >= 1900) & (year < 2100)).all() for year in years)
-
-
-def stand_for_periods(days: Floats) -> bool:
-    """Whether sorted, distinct days lie so far apart that they stand for months or the like."""
-    gaps = np.diff(days)
-    return bool(len(gaps) and np.quantile(gaps, 0.1) >= LEAST_PERIOD)
+    return column.cast(pl.String).str.replace(UNMARKED, "$1/$2/$3$5 $4").str.strip_chars_end()
 
 
 def read_timestamps(
@@ -332,7 +200,7 @@ def read_timestamps(
 
 
 def _read_spelt(text: pl.Series, order: str | None, zone: str | None, style: DateStyle | None) -> Floats:
-    seconds = _finish(_parts(text, style).select(_seconds(order, zone)).to_series(), text)
+    seconds = _finish(split_parts(text, style).select(_seconds(order, zone)).to_series(), text)
     unread = np.flatnonzero(np.isinf(seconds))
     if style and len(unread):
         days = periods.first_days(text.gather(unread), style)
@@ -342,7 +210,7 @@ def _read_spelt(text: pl.Series, order: str | None, zone: str | None, style: Dat
 
 @lru_cache(maxsize=64)
 def _seconds(order: str | None, zone: str | None) -> pl.Expr:
-    """Return the expression that turns `_parts` into seconds."""
+    """Return the expression that turns `split_parts` into seconds."""
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     year_first = a.str.contains("^[0-9]{4}$")
     month_first = a.str.contains("^[a-z]") | (

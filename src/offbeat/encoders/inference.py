@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from offbeat.arrays import Floats
-from offbeat.encoders import dates, running
+from offbeat.encoders import date_inference, dates, running
 from offbeat.encoders.columns import (
     BOOLEANS,
     CategoryColumn,
@@ -105,7 +105,7 @@ def _periods(cells: pl.Series, spelling: Spelling) -> CategoryColumn | None:
     column = _category(cells, spelling, None)
     if not isinstance(column, CategoryColumn) or column.open:
         return None
-    style = dates.learn_style(cells)
+    style = date_inference.learn_style(cells)
     style = replace(style, first_year=style.first_year or FIRST_YEAR)
     labels = pl.Series(column.labels)
     is_period = np.isfinite(dates.read_timestamps(labels, None, None, style))
@@ -128,7 +128,7 @@ def _numbers_are_dates(known: Floats, name: str) -> bool:
     if running.is_date(known, name):
         return True
     some = known[:: max(1, len(known) // 500)]
-    if not dates.are_packed(some) or not running.may_be_periods(name, len(np.unique(some))):
+    if not date_inference.are_packed(some) or not running.may_be_periods(name, len(np.unique(some))):
         return False
     return bool(some[0] < 1e8) or not running.may_be_serials(dates.from_numbers(some, DateStyle("hour")), name)
 
@@ -137,7 +137,8 @@ def _are_period_labels(sample: pl.Series) -> bool:
     """Whether text cells are labels such as Jan 2015 or 2020-W02."""
     if not may_be_labels(sample):
         return False
-    return dates.period_share(sample, dates.learn_style(sample)) > 0.9 or are_short_labels(folded(sample))
+    style = date_inference.learn_style(sample)
+    return date_inference.period_share(sample, style) > 0.9 or are_short_labels(folded(sample))
 
 
 def _are_numbered_periods(sample: pl.Series) -> bool:
@@ -146,25 +147,25 @@ def _are_numbered_periods(sample: pl.Series) -> bool:
         return False
     numbers = spread(sample, 50).cast(pl.Float64, strict=False).to_numpy()
     numbers = numbers[np.isfinite(numbers)]
-    if not len(numbers) or not dates.may_be_numbered_periods(numbers):
+    if not len(numbers) or not date_inference.may_be_numbered_periods(numbers):
         return False
     name, sample = sample.name, without_empties(spread(sample, 500))
     if not running.may_be_periods(name, sample.n_unique()):
         return False
-    style = dates.learn_style(sample)
+    style = date_inference.learn_style(sample)
     # Too many numbers would pass for weeks, for quarters or for 2015.1, so those need a name that says so.
     has_full_months = sample.str.contains(r"^([0-9]{6}(\.0)?|[0-9]{2}\.[0-9]{4}|[0-9]{4}\.[0-9]{2})$").all()
     is_clear = str(style.numbered).startswith("month") and has_full_months and np.ptp(numbers) > 0.5
-    return bool(is_clear or running.may_be_periods(name, 0)) and dates.period_share(sample, style) > 0.98
+    return bool(is_clear or running.may_be_periods(name, 0)) and date_inference.period_share(sample, style) > 0.98
 
 
 def _are_times_of_day(sample: pl.Series) -> bool:
     """Whether cells such as 01:30:00 are times of day, and not lengths of time."""
-    if not sample.str.contains("[0-9][:.][0-9]{2}[:.]|:|[Mm]\\.?$").any() or not dates.is_clock(sample):
+    if not sample.str.contains("[0-9][:.][0-9]{2}[:.]|:|[Mm]\\.?$").any() or not date_inference.is_clock(sample):
         return False
     if sample.str.contains("[APap]\\.? ?[Mm]").any():
         return True
-    return not (dates.pass_a_day(sample) or running.has_word(sample.name, DURATION_NAMES))
+    return not (date_inference.pass_a_day(sample) or running.has_word(sample.name, DURATION_NAMES))
 
 
 def holds_numbers(cells: pl.Series) -> bool:
@@ -250,7 +251,7 @@ def _number(cells: pl.Series, sample: pl.Series, spelling: Spelling, wanted: str
 def _timestamp(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:
     shown, unclear = dates.date_order(cells, None)
     order = spelling.table.options.get("dates") or shown
-    zone, style = dates.time_zone(cells), dates.learn_style(cells)
+    zone, style = dates.time_zone(cells), date_inference.learn_style(cells)
 
     def cycles(order: str | None) -> tuple[bool, bool]:
         seconds = dates.read_timestamps(cells, order, zone, style)
@@ -272,7 +273,7 @@ def _cycles_covered(seconds: Floats) -> tuple[bool, bool]:
     seen_twice = int((np.bincount((hour_slots % 24).astype(int), minlength=24) >= 2).sum())
     daily = seen_twice == 24 or (len(days) >= 5 and seen_twice >= 4)
     weekly = (np.bincount((days % 7).astype(int), minlength=7) >= 2).sum() >= 5
-    return daily, bool(weekly and np.ptp(days) >= 11 and not dates.stand_for_periods(days))
+    return daily, bool(weekly and np.ptp(days) >= 11 and not date_inference.stand_for_periods(days))
 
 
 def _time(cells: pl.Series, spelling: Spelling, wanted: str | None) -> Column:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from offbeat.encoders import units
 from offbeat.encoders.affixes import CREDIT, DEBIT, Affixes, is_same_currency, parse_affixes, side_of
 from offbeat.encoders.durations import as_clock
-from offbeat.storage import require, stored
+from offbeat.storage import stored
+from offbeat.validation import require
 
 
 class Conversion(NamedTuple):

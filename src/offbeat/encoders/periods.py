@@ -14,7 +14,8 @@ import polars as pl
 
 from offbeat.arrays import Bools, Floats
 from offbeat.encoders.date_spellings import MONTHS, with_short_months
-from offbeat.storage import require, stored
+from offbeat.storage import stored
+from offbeat.validation import require
 
 FIRST_YEAR = 1969  # of the hundred years that two digits can mean, as in POSIX
 MOST_LABELS = 20_000  # distinct ones that are examined to find a style: four centuries of weeks

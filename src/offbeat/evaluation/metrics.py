@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -52,16 +53,15 @@ class Curve:
         self.prevalence = self.costs.prevalence or share
         self.weights = self.prevalence / share, (1 - self.prevalence) / (1 - share)
 
+    @cached_property
+    def scores(self) -> Floats:
+        """The scores of all rows, in ascending order."""
+        return np.sort(np.r_[self.normal, self.anomalies])
+
     def thresholds(self) -> Floats:
-        """Every threshold that can be best, from the highest: one that flags nothing, then one just low
-        enough to catch each anomaly, halfway down to the next score."""
-        caught = np.unique(self.anomalies)
-        under = np.searchsorted(self.normal, caught) - 1
-        below = np.maximum(np.where(under >= 0, self.normal[under], -np.inf), np.r_[-np.inf, caught[:-1]])
-        just_under = np.nextafter(caught, -np.inf)
-        halfway = np.where(np.isinf(below), caught - 1e-6 * np.abs(caught), below / 2 + caught / 2)
-        highest = max(self.normal[-1], caught[-1])
-        return np.asarray(np.r_[highest + 1e-6 * abs(highest), np.minimum(halfway, just_under)[::-1]])
+        """Return, from the highest, a threshold that flags nothing and one just low enough to catch each anomaly."""
+        just_under = np.nextafter(np.unique(self.anomalies), -np.inf)
+        return np.asarray(np.r_[np.inf, just_under[::-1]])
 
     def outcomes(self, thresholds: Floats, least_false_alarms: Floats | float = 0) -> dict[str, Floats]:
         """The confusion matrix and what follows from it, at each of `thresholds`.

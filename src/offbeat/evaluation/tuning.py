@@ -46,7 +46,8 @@ def choose_threshold(curve: Curve, current: float, calibration: Calibration) -> 
     outcomes = curve.outcomes(thresholds)
     best = _least_loss(thresholds, outcomes, current)
     if best > current and not _may_raise(curve, current, best):
-        better = thresholds[_loss(outcomes) < _loss(outcomes)[thresholds == current]]
+        loss = _loss(outcomes)
+        better = thresholds[loss < loss[thresholds == current]]
         allowed = np.isin(thresholds, [current, *(one for one in better if _may_raise(curve, current, one))])
         return Choice(
             _least_loss(thresholds[allowed], curve.outcomes(thresholds[allowed]), current),
@@ -72,7 +73,7 @@ def choose_threshold(curve: Curve, current: float, calibration: Calibration) -> 
 
 def _candidates(curve: Curve, current: float) -> Floats:
     """Return `current`, and the least move that catches each missed anomaly or silences each false alarm."""
-    scores = np.r_[-np.inf, np.union1d(curve.normal, curve.anomalies), np.inf]
+    scores = np.r_[-np.inf, np.unique(curve.scores), np.inf]
     missed = np.unique(curve.anomalies[curve.anomalies <= current])
     next_lower = scores[np.searchsorted(scores, missed) - 1]
     lowered = np.maximum(missed - CLEARANCE * np.abs(missed), missed / 2 + next_lower / 2)
@@ -110,7 +111,7 @@ def _starts_high(curve: Curve, current: float) -> bool:
 
 def _is_sparse(curve: Curve, current: float, raised: float) -> bool:
     """Whether labels are missing along a move. In traffic the alarms thin out upwards, and leave no wide gap below."""
-    scores = np.sort(np.r_[curve.normal, curve.anomalies])
+    scores = curve.scores
     start, middle, end = np.searchsorted(scores, [current, current / 2 + raised / 2, raised], "right")
     if end - 1 - middle > middle - start:  # the move ends at a labelled row, which is no evidence
         return True

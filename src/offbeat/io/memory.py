@@ -14,14 +14,19 @@ from offbeat.io.arrow_types import from_arrow
 from offbeat.io.indexes import stored_index
 from offbeat.io.limits import check_width
 from offbeat.io.pictures import are_pictures, read_pictures
-from offbeat.io.records import from_records as from_records
-from offbeat.io.records import from_values
+from offbeat.io.records import from_records, from_values
 from offbeat.io.table import INDEX_NAMES, Table, distinct_names, made_up_name, numbered
 
 
 def is_dask(data: object) -> bool:
     """Whether it is one of Dask's lazy collections."""
     return hasattr(data, "__dask_graph__")
+
+
+def is_numeric(data: object) -> bool:
+    """Whether it is a NumPy array or a pandas frame of plain numbers."""
+    dtypes = [data.dtype] if isinstance(data, np.ndarray) else getattr(data, "dtypes", [None])
+    return isinstance(dtypes, Iterable) and all(isinstance(one, np.dtype) and one.kind in "fiu" for one in dtypes)
 
 
 def _is_pandas(data: object, kind: str) -> bool:

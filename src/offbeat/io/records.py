@@ -13,6 +13,7 @@ import polars as pl
 
 from offbeat.errors import OffbeatError
 from offbeat.io.limits import MOST_COLUMNS
+from offbeat.io.stacking import LARGEST_EXACT_INTEGER
 from offbeat.io.table import numbered
 
 MOST_DEPTH = 32  # of lists and records in each other; Polars' cost grows with the cube of the depth
@@ -23,7 +24,6 @@ LONGEST_PATH = 1000  # characters in the name of a nested record, which each of 
 FREE_CELLS, CELLS_PER_VALUE, MOST_EMPTY_CELLS = 1_000_000, 100, 30_000_000
 
 TOO_DEEP = f"Lists and records are nested more than {MOST_DEPTH} levels deep, the limit."
-_EXACT_IN_FLOAT = 2**53
 _CONTAINERS = (list, tuple, dict)
 
 
@@ -126,7 +126,7 @@ def _levels(values: list[Any]) -> list[int]:
 def _share_a_type(values: list[Any], kinds: set[type]) -> bool:
     """Whether one Polars type holds all `values` exactly. `kinds` are their Python types."""
     if kinds == {int, float}:
-        return not any(type(value) is int and abs(value) > _EXACT_IN_FLOAT for value in values)
+        return not any(type(value) is int and abs(value) > LARGEST_EXACT_INTEGER for value in values)
     if len(kinds) != 1:
         return not kinds
     (kind,) = kinds

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from offbeat.errors import OffbeatError, listing
+from offbeat.io.memory import is_dask
 from offbeat.io.pictures import CLUTTER, is_picture
 from offbeat.io.table import Table
 from offbeat.io.urls import refuse_url
@@ -166,7 +167,7 @@ def names_in(data: Any) -> list[Name]:
         return [data]
     is_list = isinstance(data, list | tuple | set | frozenset) and not hasattr(data, "_fields")
     is_column = len(getattr(data, "shape", ())) == 1 and str(getattr(data, "dtype", "")) == "object"
-    if not (is_list or is_column) or hasattr(data, "__dask_graph__"):
+    if not (is_list or is_column) or is_dask(data):
         return []
     if not len(data) or not all(isinstance(item, (str | PathLike) if is_list else PathLike) for item in data):
         return []
